@@ -1,0 +1,63 @@
+package squeue
+
+import (
+	"cmp"
+	"math"
+	"strconv"
+
+	"quad/internal/cli/slurm/describe"
+	"quad/internal/job"
+	"quad/internal/timespec"
+)
+
+// instant completes a column that shows a time. Unknown times sort last.
+func instant(c column, at func(*row) int64) column {
+	c.Text = func(r *row) string { return r.clock.Format(at(r), "N/A") }
+	c.Number = func(r *row) int64 { return cmp.Or(at(r), math.MaxInt64) }
+	return c
+}
+
+// duration completes a column that shows a length of time.
+func duration(c column, seconds func(*row) int64) column {
+	c.Text, c.Number = func(r *row) string { return timespec.Short(seconds(r)) }, seconds
+	return c
+}
+
+func bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// taskLabel is the job's TaskLabel, cut short if it is over the limit.
+func (r *row) taskLabel() string {
+	const more = "..."
+	text := r.TaskLabel()
+	if r.WaitingTasks != nil && r.labelLimit > len(more) && len(text) > r.labelLimit {
+		return text[:r.labelLimit-len(more)] + more
+	}
+	return text
+}
+
+func (r *row) label() string {
+	if r.WaitingTasks == nil {
+		return r.Label()
+	}
+	return strconv.FormatUint(r.ArrayId, 10) + "_[" + r.taskLabel() + "]"
+}
+
+func (r *row) reasonOrNodes() string {
+	switch r.State {
+	case job.State_PENDING, job.State_FAILED, job.State_TIMEOUT, job.State_OUT_OF_MEMORY, job.State_DEADLINE:
+		return "(" + describe.Reason(r.Job) + ")"
+	}
+	return r.Allocation.NodeList()
+}
+
+func (r *row) timeLeft() int64 {
+	if r.TimeLimit() == timespec.Unlimited {
+		return timespec.Unlimited
+	}
+	return max(r.TimeLimit()-r.Elapsed(r.clock.Now), 0)
+}

@@ -1,0 +1,183 @@
+// Package squeue is Slurm's squeue: the list of waiting and running jobs.
+package squeue
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strconv"
+
+	"quad/internal/api"
+	"quad/internal/cli"
+	"quad/internal/cli/option"
+	"quad/internal/cli/slurm"
+	"quad/internal/cli/slurm/describe"
+	"quad/internal/cli/slurm/format"
+	"quad/internal/client"
+	"quad/internal/job"
+)
+
+// Command is squeue.
+var Command = cli.Command{Name: "squeue", Summary: "list waiting and running jobs", Run: run, Reference: reference}
+
+func reference() []cli.Section {
+	return []cli.Section{
+		{Title: "Options", Entries: syntax().Options.Docs()},
+		{Title: "Fields of jobs", Entries: jobColumns().Docs()},
+		{Title: "Fields of steps", Entries: stepColumns().Docs()},
+	}
+}
+
+// defaultLabelLimit is how long a list of tasks may be, unless SLURM_BITSTR_LEN says.
+const defaultLabelLimit = 64
+
+// row is one line of the listing, with what all its lines share.
+type row struct {
+	*job.Job
+	// position counts rows, which arrive in the order of their IDs.
+	position   int64
+	cluster    string
+	clock      slurm.Clock
+	memory     func(mib uint64) string
+	labelLimit int
+}
+
+func run(p *cli.Process) error {
+	s, err := parse(p)
+	if err != nil {
+		return err
+	}
+	columns := jobColumns
+	if s.steps {
+		columns = stepColumns
+	}
+	all := columns()
+	if s.ListFields {
+		option.WriteHelp(p.Stdout, all.Docs())
+		return nil
+	}
+	if s.JSON {
+		return s.Repeat(p, func() error { return s.writeJSON(p) })
+	}
+	letters, keys := s.defaults()
+	layout, err := all.Layout(cmp.Or(s.Format, format.Spec{Text: letters}))
+	if err != nil {
+		return err
+	}
+	order, err := all.Order(cmp.Or(s.Sort, keys))
+	if err != nil {
+		return err
+	}
+	return s.Repeat(p, func() error {
+		table := format.NewTable(layout, order)
+		if _, err := s.list(p, layout.Traits()|order.Traits(), table.Add); err != nil {
+			return err
+		}
+		return table.Write(p.Stdout, !s.NoHeader)
+	})
+}
+
+func (s *settings) request(needs format.Traits) *api.ListJobsRequest {
+	request := &api.ListJobsRequest{Filter: s.filter, Parts: &api.Parts{
+		Shape: needs&shape != 0 || len(s.licenses) > 0, Launch: needs&launch != 0,
+		Details: needs&details != 0, Estimates: needs&estimates != 0,
+	}}
+	if s.steps {
+		s.filter.States = []job.State{job.State_RUNNING, job.State_SUSPENDED}
+	} else if s.start && len(s.filter.States) == 0 {
+		s.filter.States = []job.State{job.State_PENDING}
+	}
+	if slices.ContainsFunc(s.filter.States, job.State.Ended) {
+		request.Scope = api.ListJobsRequest_RECENT
+	}
+	return request
+}
+
+// list hands each row to add while later pages are still on their way. There is
+// only one row, which changes between calls, and which list returns.
+func (s *settings) list(p *cli.Process, needs format.Traits, add func(*row)) (*row, error) {
+	wanted, err := s.selector(p)
+	if err != nil {
+		return nil, err
+	}
+	r := &row{memory: slurm.Memory, labelLimit: defaultLabelLimit}
+	if s.memoryAsIs {
+		r.memory = func(mib uint64) string { return strconv.FormatUint(mib, 10) + "M" }
+	}
+	if limit, err := strconv.Atoi(p.Getenv("SLURM_BITSTR_LEN")); err == nil {
+		r.labelLimit = limit
+	}
+	emit := func() { r.position++; add(r) }
+	begun := false
+	return r, p.Client().EachPage(s.request(needs), func(page *api.JobPage) error {
+		if !begun {
+			if len(page.Unknown) > 0 && len(s.filter.Jobs) == 1 {
+				return describe.UnknownJob(s.filter.Jobs[0])
+			}
+			begun, r.cluster, r.clock = true, page.Cluster, slurm.NewClock(p, page.Now)
+			if err := s.Begin(p, page.Cluster, page.Now); err != nil {
+				return err
+			}
+		}
+		for _, j := range page.Jobs {
+			if wanted(j) {
+				s.unfold(r, j, emit)
+			}
+		}
+		return nil
+	})
+}
+
+// selector returns the part of the filter that the controller does not apply.
+func (s *settings) selector(p *cli.Process) (func(*job.Job) bool, error) {
+	var hidden []string
+	if s.hide {
+		cluster, err := client.Call(p.Client(), api.GetCluster, &api.GetClusterRequest{})
+		if err != nil {
+			return nil, err
+		}
+		for _, partition := range cluster.Partitions {
+			if partition.Hidden {
+				hidden = append(hidden, partition.Name)
+			}
+		}
+	}
+	me := uint32(os.Geteuid())
+	visible := func(partition string) bool { return !slices.Contains(hidden, partition) }
+	listed := func(l *job.License) bool { return slices.Contains(s.licenses, l.Name) }
+	return func(j *job.Job) bool {
+		return !s.matchNothing && (!s.notMine || j.Spec.Uid != me) &&
+			(hidden == nil || slices.ContainsFunc(slurm.List(j.Partition()), visible)) &&
+			(len(s.licenses) == 0 || slices.ContainsFunc(j.Spec.Shape.GetLicenses(), listed))
+	}, nil
+}
+
+// unfold makes r each of the rows that one record stands for, and calls emit.
+func (s *settings) unfold(r *row, j *job.Job, emit func()) {
+	tasks, partitions := j.WaitingTasks, j.Spec.Partitions
+	byTask := tasks != nil && (s.eachTask || (tasks.Len() == 1 && len(s.filter.Jobs) > 0))
+	byPartition := s.eachQueue && j.Allocation == nil && len(partitions) > 1
+	if r.Job = j; byTask || byPartition {
+		r.Job = j.CloneVT()
+	}
+	emitPartitions := func() {
+		if !byPartition {
+			emit()
+			return
+		}
+		for i, name := range partitions {
+			if len(s.filter.Partitions) == 0 || slices.Contains(s.filter.Partitions, name) {
+				r.Spec.Partitions = partitions[i : i+1]
+				emit()
+			}
+		}
+	}
+	if !byTask {
+		emitPartitions()
+		return
+	}
+	r.WaitingTasks = nil
+	for r.ArrayTask = range tasks.All() {
+		emitPartitions()
+	}
+}
