@@ -295,6 +295,8 @@ type Job struct {
 	Stop *Stop `protobuf:"bytes,19,opt,name=stop,proto3" json:"stop,omitempty"`
 	// Set once the job's script has ended.
 	Result *Result `protobuf:"bytes,20,opt,name=result,proto3" json:"result,omitempty"`
+	// Another attempt followed this one.
+	Superseded bool `protobuf:"varint,25,opt,name=superseded,proto3" json:"superseded,omitempty"`
 	// Higher starts sooner; zero when held.
 	Priority uint32 `protobuf:"varint,21,opt,name=priority,proto3" json:"priority,omitempty"`
 	// With the reason ReqNodeNotAvail: the nodes that the job waits for.
@@ -448,6 +450,13 @@ func (x *Job) GetResult() *Result {
 		return x.Result
 	}
 	return nil
+}
+
+func (x *Job) GetSuperseded() bool {
+	if x != nil {
+		return x.Superseded
+	}
+	return false
 }
 
 func (x *Job) GetPriority() uint32 {
@@ -865,6 +874,7 @@ func (m *Job) CloneVT() *Job {
 	r.Allocation = m.Allocation.CloneVT()
 	r.Stop = m.Stop.CloneVT()
 	r.Result = m.Result.CloneVT()
+	r.Superseded = m.Superseded
 	r.Priority = m.Priority
 	r.UnavailableNodes = m.UnavailableNodes
 	r.ExpectedStart = m.ExpectedStart
@@ -1118,6 +1128,9 @@ func (this *Job) EqualVT(that *Job) bool {
 		return false
 	}
 	if this.ExpectedNodes != that.ExpectedNodes {
+		return false
+	}
+	if this.Superseded != that.Superseded {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1626,6 +1639,11 @@ func (x *Job) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("expectedNodes")
 		s.WriteString(x.ExpectedNodes)
 	}
+	if x.Superseded || s.HasField("superseded") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("superseded")
+		s.WriteBool(x.Superseded)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -1739,6 +1757,9 @@ func (x *Job) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "expected_nodes", "expectedNodes":
 			s.AddField("expected_nodes")
 			x.ExpectedNodes = s.ReadString()
+		case "superseded":
+			s.AddField("superseded")
+			x.Superseded = s.ReadBool()
 		}
 	})
 }
@@ -2391,6 +2412,18 @@ func (m *Job) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Superseded {
+		i--
+		if m.Superseded {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xc8
 	}
 	if len(m.ExpectedNodes) > 0 {
 		i -= len(m.ExpectedNodes)
@@ -3127,6 +3160,9 @@ func (m *Job) SizeVT() (n int) {
 	if l > 0 {
 		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
+	if m.Superseded {
+		n += 3
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -3705,6 +3741,18 @@ func (m *Job) UnmarshalVT(dAtA []byte) error {
 			}
 			m.ExpectedNodes = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 25:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Superseded", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.Superseded = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
