@@ -62,7 +62,7 @@ func (l *layout) addNodes(t *table) {
 		t.fail("cpus", "%w", err)
 	}
 	for _, host := range names {
-		if _, err := name(host); err != nil {
+		if err := CheckName(host); err != nil {
 			t.fail("names", "%w", err)
 		} else if l.nodes[host] != nil {
 			t.fail("names", "node %s is declared twice; keep one", host)
@@ -119,7 +119,7 @@ func gpuList(raw any) ([]*node.GPU, error) {
 			}
 		}
 		count, err := strconv.ParseUint(digits, 10, 16)
-		if _, nameErr := name(kind); err != nil || count == 0 || kind != "" && nameErr != nil {
+		if err != nil || count == 0 || kind != "" && CheckName(kind) != nil {
 			return nil, fmt.Errorf(`%.80q is not a type and a count; write it like "a100:2"`, entry)
 		}
 		if len(gpus)+int(count) > maxGPUs {
@@ -184,7 +184,7 @@ func (l *layout) addPartition(t *table, only bool) {
 		l.byDefault = p.Name
 	}
 	if p.DefaultMemoryPerCpu == 0 && p.DefaultMemoryPerNode == 0 {
-		p.DefaultMemoryPerCpu = l.Jobs.DefaultMemoryPerCPU
+		p.DefaultMemoryPerCpu = min(l.Jobs.DefaultMemoryPerCPU, cmp.Or(p.MaxMemoryPerCpu, resource.MaxMemory))
 	}
 	l.enrol(t, p)
 	l.partitions[p.Name] = true

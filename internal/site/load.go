@@ -2,7 +2,6 @@ package site
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -140,6 +139,8 @@ func readJobs(t *table) Jobs {
 func machineName() string {
 	host, _ := os.Hostname()
 	short, _, _ := strings.Cut(host, ".")
-	usable, _ := name(short)
-	return cmp.Or(usable, "localhost")
+	if CheckName(short) != nil {
+		return "localhost"
+	}
+	return short
 }

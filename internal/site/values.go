@@ -58,18 +58,22 @@ func listOf[T any](read reader[T]) reader[[]T] {
 	}
 }
 
-// name reads the name of a cluster, node, partition or GPU type, which must be
-// safe in a path, a host list and a command line.
+// CheckName refuses text that cannot name a cluster, node, partition or GPU
+// type. A name must be safe in a path, a host list and a command line.
+func CheckName(text string) error {
+	const alphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+	if text == "" || len(text) > maxName || text[0] == '.' || text[0] == '-' || strings.Trim(text, alphabet) != "" {
+		return fmt.Errorf(`%.80q cannot be a name; use 1 to %d letters, digits and "_-.", and do not start with "-" or "."`, text, maxName)
+	}
+	return nil
+}
+
 func name(raw any) (string, error) {
 	text, err := typed[string]("a name in quotes")(raw)
 	if err != nil {
 		return "", err
 	}
-	const alphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
-	if text == "" || len(text) > maxName || text[0] == '.' || text[0] == '-' || strings.Trim(text, alphabet) != "" {
-		return "", fmt.Errorf(`%.80q cannot be a name; use 1 to %d letters, digits and "_-.", and do not start with "-" or "."`, text, maxName)
-	}
-	return text, nil
+	return text, CheckName(text)
 }
 
 // word reads the name of a user, group or account. A directory's may hold spaces.

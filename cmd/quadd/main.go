@@ -1,0 +1,15 @@
+// Quadd is the controller and the agent. It also does the work of the commands
+// that would make quad slow to start: up, down and import.
+package main
+
+import (
+	"os"
+
+	"quad/internal/cli"
+	"quad/internal/cli/quadd"
+)
+
+func main() {
+	p := cli.NewProcess("quadd", os.Args[1:])
+	os.Exit(p.Status(quadd.Run(p)))
+}

@@ -1,0 +1,34 @@
+// Package quadd is the command line of quadd: the two daemons, and the commands
+// that quad hands over.
+package quadd
+
+import (
+	"github.com/spf13/cobra"
+
+	"quad/internal/cli"
+	"quad/internal/cli/admin"
+)
+
+// Run carries out the process's command line.
+func Run(p *cli.Process) error {
+	root := &cobra.Command{
+		Use:               "quadd",
+		Short:             `Quad's daemons. "quad up" starts them.`,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.AddCommand(controllerCommand(p), agentCommand(p), linkCommand(), admin.Version(p))
+	for _, command := range []*cobra.Command{
+		admin.Up(func() error { return up(p) }),
+		admin.Down(func(options admin.DownOptions) error { return down(p, options) }),
+		admin.Import(func(options admin.ImportOptions) error { return importConf(p, options) }),
+	} {
+		command.PreRun = func(*cobra.Command, []string) { p.Name = "quad" } // what the user typed
+		root.AddCommand(command)
+	}
+	root.SetArgs(p.Args)
+	root.SetOut(p.Stdout)
+	root.SetErr(p.Stderr)
+	return root.Execute()
+}
