@@ -157,6 +157,9 @@ func (c *Conn) AwaitInput() error {
 	return err
 }
 
+// Buffered reports whether input is waiting that polling the stream would not show.
+func (c *Conn) Buffered() bool { return c.reader.Buffered() > 0 }
+
 // read returns a payload that is good until the next read.
 func (c *Conn) read() (kind, []byte, error) {
 	var header [headerSize]byte
