@@ -22,6 +22,9 @@ func (c *Cluster) Control(caller Caller, request *api.ControlJobsRequest, s *Sel
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkRevivals(past); err != nil {
+		return nil, err
+	}
 	reply := &api.ControlJobsReply{}
 	refuse := func(label string, err error) {
 		if s.tasks != nil && len(reply.Refusals) < maxRefusals {
@@ -34,7 +37,7 @@ func (c *Cluster) Control(caller Caller, request *api.ControlJobsRequest, s *Sel
 	for _, j := range slices.Concat(slices.Collect(c.queue.Select(s)), past.Jobs) {
 		deed, err := act(j)
 		if j.Spec.Uid != caller.UID && !caller.Admin {
-			err = refusal.New(refusal.Code_Denied, "Access/permission denied: job %s belongs to %s", j.Label(), j.Spec.User)
+			err = NotYours(j)
 		}
 		if err != nil {
 			refuse(j.Label(), err)
@@ -80,13 +83,7 @@ func (c *Cluster) absent(s *Selector, past Past) []*job.Ref {
 			found[j.Id], found[j.ArrayId] = true, true
 		}
 	}
-	var refs []*job.Ref
-	for _, id := range s.IDs() {
-		if !found[id] {
-			refs = append(refs, &job.Ref{Id: id, Tasks: s.tasks[id]})
-		}
-	}
-	return refs
+	return slices.DeleteFunc(s.Refs(), func(ref *job.Ref) bool { return found[ref.Id] })
 }
 
 func (c *Cluster) whyAbsent(ref *job.Ref) error {
@@ -102,6 +99,11 @@ func (n Counters) Issued(id job.ID) bool { return id != 0 && id < n.Job }
 // UnknownJob is the refusal for a reference that names nothing.
 func UnknownJob(ref *job.Ref) error {
 	return refusal.New(refusal.Code_UnknownJob, "Invalid job id specified: there is no job %s", ref.Label())
+}
+
+// NotYours is the refusal for a caller who may not touch another's job.
+func NotYours(j *job.Job) error {
+	return refusal.New(refusal.Code_Denied, "Access/permission denied: job %s belongs to %s", j.Label(), j.Spec.User)
 }
 
 func wrongState(j *job.Job, verb string) error {
@@ -224,6 +226,16 @@ func (c *Cluster) requeue(caller Caller, held bool, past Past) action {
 			}
 		}, nil
 	}
+}
+
+// checkRevivals asks for the tally of each ended array that is to have a task again.
+func (c *Cluster) checkRevivals(past Past) error {
+	for _, j := range past.Jobs {
+		if _, lookedUp := past.Tallies[j.ArrayId]; j.ArrayId != 0 && c.arrays[j.ArrayId] == nil && !lookedUp {
+			return &NeedPastError{IDs: []job.ID{j.ArrayId}}
+		}
+	}
+	return nil
 }
 
 // revive queues another attempt at a job that had ended. The caller owns j.

@@ -61,8 +61,8 @@ func NewSelector(filter *api.Filter, uids, gids []uint32, window *Window) (*Sele
 	}
 	parts, named := map[job.ID][]*job.Indexes{}, 0
 	for _, ref := range filter.Jobs {
-		if ref == nil || (ref.Tasks != nil && !ref.Tasks.Valid()) {
-			return nil, refusal.New(refusal.Code_Invalid, "a reference to array tasks is malformed")
+		if ref == nil || ref.Id >= 1<<63 || (ref.Tasks != nil && !ref.Tasks.Valid()) {
+			return nil, refusal.New(refusal.Code_Invalid, "a reference to a job is malformed")
 		}
 		if named += ref.Tasks.Len(); named > job.MaxIndex+1 {
 			return nil, refusal.New(refusal.Code_TooLarge, "more than %d array tasks are named", job.MaxIndex).WithHint("name whole arrays instead")
@@ -92,8 +92,14 @@ func union(sets []*job.Indexes) *job.Indexes {
 	return job.IndexesOf(slices.Values(slices.Compact(all)))
 }
 
-// IDs returns the IDs that the filter names, in rising order.
-func (s *Selector) IDs() []job.ID { return slices.Sorted(maps.Keys(s.tasks)) }
+// Refs returns what the filter names, once for each ID, in rising order.
+func (s *Selector) Refs() []*job.Ref {
+	refs := make([]*job.Ref, 0, len(s.tasks))
+	for _, id := range slices.Sorted(maps.Keys(s.tasks)) {
+		refs = append(refs, &job.Ref{Id: id, Tasks: s.tasks[id]})
+	}
+	return refs
+}
 
 // UIDs returns the users that the filter names, in rising order.
 func (s *Selector) UIDs() []uint32 { return slices.Sorted(maps.Keys(s.uids)) }

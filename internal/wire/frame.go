@@ -57,6 +57,8 @@ type Conn struct {
 	stream  io.ReadWriteCloser
 	reader  *bufio.Reader
 	in, out []byte
+	// peeked is closed when OnHangUp has finished with the reader.
+	peeked chan struct{}
 }
 
 // NewConn takes over a stream.
@@ -151,10 +153,22 @@ func (c *Conn) Receive(m Message) error {
 	}
 }
 
-// AwaitInput blocks until there is something to read, or the connection ends.
-func (c *Conn) AwaitInput() error {
-	_, err := c.reader.Peek(1)
+// Discard reads the next frame, and drops it.
+func (c *Conn) Discard() error {
+	_, _, err := c.read()
 	return err
+}
+
+// OnHangUp has notify called if the connection ends before anything more arrives.
+func (c *Conn) OnHangUp(notify func()) {
+	peeked := make(chan struct{})
+	c.peeked = peeked
+	go func() {
+		defer close(peeked)
+		if _, err := c.reader.Peek(1); err != nil {
+			notify()
+		}
+	}()
 }
 
 // Buffered reports whether input is waiting that polling the stream would not show.
@@ -162,6 +176,10 @@ func (c *Conn) Buffered() bool { return c.reader.Buffered() > 0 }
 
 // read returns a payload that is good until the next read.
 func (c *Conn) read() (kind, []byte, error) {
+	if c.peeked != nil {
+		<-c.peeked
+		c.peeked = nil
+	}
 	var header [headerSize]byte
 	if _, err := io.ReadFull(c.reader, header[:]); err != nil {
 		return 0, nil, err

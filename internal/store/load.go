@@ -1,0 +1,97 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"quad/internal/cluster"
+	"quad/internal/job"
+	"quad/internal/node"
+)
+
+// Load reads all that a cluster starts from. Only the writer may call it.
+func (s *Store) Load(ctx context.Context) (saved cluster.Saved, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("load the store: %w", err)
+		}
+	}()
+	err = s.readers.QueryRowContext(ctx, "SELECT id, next_job, next_spec, sequence FROM cluster").
+		Scan(&saved.ID, &saved.Counters.Job, &saved.Counters.Spec, &s.sequence)
+	if err != nil {
+		return saved, err
+	}
+	if saved.Jobs, err = s.scanJobs(ctx, "queue j JOIN specs s ON s.id = j.spec ORDER BY j.id", nil); err != nil {
+		return saved, err
+	}
+	saved.Tallies = map[job.ID]*job.Tally{}
+	for _, j := range saved.Jobs {
+		if _, done := saved.Tallies[j.ArrayId]; j.ArrayId != 0 && !done {
+			if saved.Tallies[j.ArrayId], err = s.Tally(ctx, j.ArrayId); err != nil {
+				return saved, err
+			}
+		}
+	}
+
+	var record sql.RawBytes
+	err = scanAll(ctx, s.readers, "SELECT record FROM nodes ORDER BY name", nil, []any{&record}, func() error {
+		n := &node.Node{}
+		saved.Nodes = append(saved.Nodes, n)
+		return n.UnmarshalVT(record)
+	})
+	if err != nil {
+		return saved, err
+	}
+	var name string
+	var state node.Partition_State
+	saved.PartitionStates = map[string]node.Partition_State{}
+	return saved, scanAll(ctx, s.readers, "SELECT name, state FROM partitions", nil, []any{&name, &state}, func() error {
+		saved.PartitionStates[name] = state
+		return nil
+	})
+}
+
+// scanJobs reads the jobs "j" and specs "s" that the rest of a query gives. The
+// tasks of an array share their spec again.
+func (s *Store) scanJobs(ctx context.Context, from string, args []any) ([]*job.Job, error) {
+	var jobs []*job.Job
+	var specID int64
+	var record, specRecord sql.RawBytes
+	shared := map[int64]*job.Spec{}
+	err := scanAll(ctx, s.readers, "SELECT j.record, j.spec, s.record FROM "+from, args, []any{&record, &specID, &specRecord}, func() error {
+		j := &job.Job{Spec: shared[specID]}
+		if j.Spec == nil {
+			j.Spec = &job.Spec{}
+			if err := j.Spec.UnmarshalVT(specRecord); err != nil {
+				return err
+			}
+			if j.Spec.Array != nil {
+				shared[specID] = j.Spec
+			}
+		}
+		jobs = append(jobs, j)
+		return j.UnmarshalVT(record)
+	})
+	return jobs, err
+}
+
+// Receipts returns every stored receipt, oldest first.
+func (s *Store) Receipts(ctx context.Context) ([]Receipt, error) {
+	var receipts []Receipt
+	var r Receipt
+	err := scanAll(ctx, s.readers, "SELECT at, uid, key, reply FROM receipts ORDER BY at", nil, []any{&r.At, &r.UID, &r.Key, &r.Reply}, func() error {
+		receipts = append(receipts, r)
+		return nil
+	})
+	return receipts, err
+}
+
+// Blob returns a stored script or environment.
+func (s *Store) Blob(ctx context.Context, digest []byte) ([]byte, error) {
+	var data []byte
+	if err := s.readers.QueryRowContext(ctx, "SELECT data FROM blobs WHERE digest = ?", digest).Scan(&data); err != nil {
+		return nil, fmt.Errorf("read the blob %x: %w", digest, err)
+	}
+	return data, nil
+}
