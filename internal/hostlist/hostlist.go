@@ -14,8 +14,11 @@ import (
 // MaxHosts is the most names that one list may expand to.
 const MaxHosts = 200_000
 
-// maxName bounds a name as DNS does, and with it the depth of expansion.
+// maxName bounds a name as DNS does.
 const maxName = 253
+
+// maxBrackets bounds the ranges in one entry, each of which copies every name.
+const maxBrackets = 8
 
 var errTooMany = fmt.Errorf("it names more than %d hosts", MaxHosts)
 
@@ -45,6 +48,9 @@ func Split(list string) []string {
 }
 
 func expandEntry(entry string, room int) ([]string, error) {
+	if strings.Count(entry, "[") > maxBrackets {
+		return nil, fmt.Errorf("a name has more than %d bracketed ranges", maxBrackets)
+	}
 	names := []string{""}
 	for entry != "" {
 		text, rest, opens := strings.Cut(entry, "[")

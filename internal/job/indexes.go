@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -36,10 +37,27 @@ func ParseIndexes(text string) (*Indexes, error) {
 	if len(set.Ranges) == 1 {
 		return set, nil
 	}
+	if !slices.ContainsFunc(set.Ranges, func(r *Range) bool { return r.Step > 1 }) {
+		return mergeRuns(set.Ranges), nil
+	}
 	if set.Len() > maxOverlap {
 		return nil, errors.New("the ranges of the array repeat one another too often; name each index once")
 	}
 	return IndexesOf(slices.Values(slices.Compact(slices.Sorted(set.All())))), nil
+}
+
+// mergeRuns joins ranges whose step is one, without visiting their indexes.
+func mergeRuns(runs []*Range) *Indexes {
+	slices.SortFunc(runs, func(a, b *Range) int { return cmp.Compare(a.First, b.First) })
+	merged := runs[:1]
+	for _, r := range runs[1:] {
+		if last := merged[len(merged)-1]; r.First <= last.Last+1 {
+			last.Last = max(last.Last, r.Last)
+		} else {
+			merged = append(merged, r)
+		}
+	}
+	return &Indexes{Ranges: merged}
 }
 
 func parseRange(item string) (*Range, error) {
@@ -204,7 +222,9 @@ func ParseRef(text string) (*Ref, error) {
 	}
 	ref := &Ref{Id: id}
 	if hasTasks && tasks != "*" {
-		tasks, _, _ = strings.Cut(strings.Trim(tasks, "[]"), "%")
+		if list, throttle, found := strings.Cut(tasks, "%"); found {
+			tasks = list + strings.TrimLeft(throttle, "0123456789")
+		}
 		if ref.Tasks, err = ParseIndexes(tasks); err != nil {
 			return nil, fmt.Errorf("job %d: %w", id, err)
 		}

@@ -100,16 +100,26 @@ func parseDate(text string, now time.Time, direction Direction) (time.Time, bool
 			continue
 		}
 		if day.Year() == 0 {
-			day = time.Date(now.Year(), day.Month(), day.Day(), 0, 0, 0, 0, now.Location())
-			if direction == Future && day.Before(today) {
-				day = day.AddDate(1, 0, 0)
-			} else if direction == Past && day.After(today) {
-				day = day.AddDate(-1, 0, 0)
-			}
+			day = nearestDate(day.Month(), day.Day(), today, direction)
 		}
 		return day, true
 	}
 	return time.Time{}, false
+}
+
+// nearestDate returns today, or the closest day in that direction, that has this
+// date. For the 29th of February that may be years away.
+func nearestDate(month time.Month, day int, today time.Time, direction Direction) time.Time {
+	step := 1
+	if direction == Past {
+		step = -1
+	}
+	for year := today.Year(); ; year += step {
+		date := time.Date(year, month, day, 0, 0, 0, 0, today.Location())
+		if exists := day != 29 || date.Month() == month; exists && date.Compare(today) != -step {
+			return date
+		}
+	}
 }
 
 // parseClock returns that time of day on the given day.
