@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -116,4 +117,30 @@ func WriteJSON[Document any](p *cli.Process, document Document) error {
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(document)
+}
+
+// WriteList prints the document that has one list of items, under a key. It
+// encodes an item at a time, so that a long list is never held as text.
+func WriteList[Item any](p *cli.Process, key string, items []Item, cluster string, now int64) error {
+	out := bufio.NewWriter(p.Stdout)
+	fmt.Fprintf(out, "{\n  %q: [", key)
+	for i := range items {
+		text, err := json.MarshalIndent(&items[i], "    ", "  ")
+		if err != nil {
+			return err
+		}
+		if i > 0 {
+			fmt.Fprint(out, ",")
+		}
+		fmt.Fprintf(out, "\n    %s", text)
+	}
+	rest, err := json.MarshalIndent(struct {
+		LastUpdate Number `json:"last_update"`
+		Envelope
+	}{Set(now), NewEnvelope(p, cluster)}, "", "  ")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\n  ],%s\n", rest[len("{"):])
+	return out.Flush()
 }

@@ -53,6 +53,25 @@ func End(j *job.Job, now int64) int64 {
 // Eligible is when the job could first start, or will; zero when nobody knows.
 func Eligible(j *job.Job) int64 { return max(j.EligibleAt, j.BeginAt) }
 
+// WaitedUntil is when the job stopped waiting, or now if it has not.
+func WaitedUntil(j *job.Job, now int64) int64 { return cmp.Or(j.StartedAt, j.EndedAt, now) }
+
+// SingleOut turns a record of one waiting task into that task's own, when refs
+// asked for tasks by their index.
+func SingleOut(j *job.Job, refs []*job.Ref) {
+	if j.WaitingTasks.Len() == 1 && slices.ContainsFunc(refs, func(ref *job.Ref) bool { return ref.Tasks != nil }) {
+		j.ArrayTask, j.WaitingTasks = j.WaitingTasks.First(), nil
+	}
+}
+
+// Bit is how Slurm writes a flag.
+func Bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
 // Tasks is how many tasks the job has, or will at least. It needs the Shape.
 func Tasks(j *job.Job) uint32 {
 	shape := j.Spec.GetShape()
@@ -145,10 +164,18 @@ func AllocatedTRES(j *job.Job) slurm.TRES {
 	return slurm.JobTRES(j.Allocation.Totals())
 }
 
-// HeldGPUs writes some GPUs of a node, as in "gpu:a100:2(IDX:0-1)".
-func HeldGPUs(kind string, ascending []uint32) string {
+// heldGPUs writes some GPUs of a node, as in "gpu:a100:2(IDX:0-1)".
+func heldGPUs(kind string, ascending []uint32) string {
 	indexes := cmp.Or(job.IndexesOf(slices.Values(ascending)).Text(), "N/A")
 	return fmt.Sprintf("%s(IDX:%s)", node.GPUCount{Type: kind, Count: len(ascending)}, indexes)
+}
+
+// ShareGPUs says which GPUs a job has on one node. It is empty for none.
+func ShareGPUs(j *job.Job, share *job.Share) string {
+	if len(share.Gpus) == 0 {
+		return ""
+	}
+	return heldGPUs(j.Spec.Shape.GetGpuType(), slices.Sorted(slices.Values(share.Gpus)))
 }
 
 // MailEvents names the events that the job's owner is told of.

@@ -2,9 +2,7 @@ package describe
 
 import (
 	"cmp"
-	"slices"
 
-	"quad/internal/cli"
 	"quad/internal/cli/slurm"
 	"quad/internal/job"
 )
@@ -195,7 +193,7 @@ func (out *JobJSON) addAllocation(j *job.Job) {
 		s.CPUs.Count, s.Memory.Allocated = share.Cpus, share.Memory
 		r.Nodes.Allocation = append(r.Nodes.Allocation, s)
 		if len(share.Gpus) > 0 {
-			out.GresDetail = append(out.GresDetail, HeldGPUs(j.Spec.Shape.GetGpuType(), slices.Sorted(slices.Values(share.Gpus))))
+			out.GresDetail = append(out.GresDetail, ShareGPUs(j, share))
 		}
 	}
 	out.JobResources = r
@@ -207,15 +205,6 @@ func RanBeforeSuspension(j *job.Job) int64 {
 		return 0
 	}
 	return j.Elapsed(j.SuspendedAt)
-}
-
-// WriteJobs prints the JSON document that lists jobs.
-func WriteJobs(p *cli.Process, jobs []JobJSON, cluster string, now int64) error {
-	return slurm.WriteJSON(p, struct {
-		Jobs       []JobJSON    `json:"jobs"`
-		LastUpdate slurm.Number `json:"last_update"`
-		slurm.Envelope
-	}{list(jobs), slurm.Set(now), slurm.NewEnvelope(p, cluster)})
 }
 
 // list makes an empty list come out as [] and not as null.

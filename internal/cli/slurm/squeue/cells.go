@@ -23,13 +23,6 @@ func duration(c column, seconds func(*row) int64) column {
 	return c
 }
 
-func bit(set bool) int64 {
-	if set {
-		return 1
-	}
-	return 0
-}
-
 // taskLabel is the job's TaskLabel, cut short if it is over the limit.
 func (r *row) taskLabel() string {
 	const more = "..."

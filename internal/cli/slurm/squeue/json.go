@@ -29,17 +29,14 @@ func (s *settings) writeJSON(p *cli.Process) error {
 	if err != nil {
 		return err
 	}
-	return describe.WriteJobs(p, jobs, last.cluster, last.clock.Now)
+	return slurm.WriteList(p, "jobs", jobs, last.cluster, last.clock.Now)
 }
 
 func (s *settings) writeStates(p *cli.Process) error {
-	states := []stateJSON{}
+	var states []stateJSON
 	last, err := s.list(p, 0, func(r *row) { states = append(states, stateJSON{r.Label(), [1]string{describe.State(r.Job)}}) })
 	if err != nil {
 		return err
 	}
-	return slurm.WriteJSON(p, struct {
-		Jobs []stateJSON `json:"jobs"`
-		slurm.Envelope
-	}{states, slurm.NewEnvelope(p, last.cluster)})
+	return slurm.WriteList(p, "jobs", states, last.cluster, last.clock.Now)
 }

@@ -154,12 +154,12 @@ func (s *settings) selector(p *cli.Process) (func(*job.Job) bool, error) {
 
 // unfold makes r each of the rows that one record stands for, and calls emit.
 func (s *settings) unfold(r *row, j *job.Job, emit func()) {
-	tasks, partitions := j.WaitingTasks, j.Spec.Partitions
-	byTask := tasks != nil && (s.eachTask || (tasks.Len() == 1 && len(s.filter.Jobs) > 0))
-	byPartition := s.eachQueue && j.Allocation == nil && len(partitions) > 1
-	if r.Job = j; byTask || byPartition {
-		r.Job = j.CloneVT()
+	if r.Job = j; j.WaitingTasks != nil || s.eachQueue {
+		r.Job = j.CloneVT() // the client resumes a broken listing from j
+		describe.SingleOut(r.Job, s.filter.Jobs)
 	}
+	tasks, partitions := r.WaitingTasks, j.Spec.Partitions
+	byPartition := s.eachQueue && j.Allocation == nil && len(partitions) > 1
 	emitPartitions := func() {
 		if !byPartition {
 			emit()
@@ -172,7 +172,7 @@ func (s *settings) unfold(r *row, j *job.Job, emit func()) {
 			}
 		}
 	}
-	if !byTask {
+	if tasks == nil || !s.eachTask {
 		emitPartitions()
 		return
 	}

@@ -1,0 +1,119 @@
+package describe
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"quad/internal/cli/slurm"
+	"quad/internal/job"
+	"quad/internal/node"
+)
+
+// The words of a node's state. One of the first five is always there.
+const (
+	Unknown       = "UNKNOWN"
+	Down          = "DOWN"
+	Idle          = "IDLE"
+	Allocated     = "ALLOCATED"
+	Mixed         = "MIXED"
+	Drain         = "DRAIN"
+	NotResponding = "NOT_RESPONDING"
+)
+
+// NodeState is a node's basic state, followed by its flags.
+func NodeState(n *node.Node) []string {
+	words := []string{Idle}
+	switch {
+	case n.Down:
+		words[0] = Down
+	case Busy(n) && n.Use.Cpus >= n.Hardware.GetCpus():
+		words[0] = Allocated
+	case Busy(n):
+		words[0] = Mixed
+	case n.Agent == nil && !n.Responding:
+		words[0] = Unknown
+	}
+	if n.Drain {
+		words = append(words, Drain)
+	}
+	if !n.Responding {
+		words = append(words, NotResponding)
+	}
+	return words
+}
+
+// Busy reports whether any job is on the node.
+func Busy(n *node.Node) bool { return n.Use.GetJobs() > 0 || n.Use.GetCpus() > 0 }
+
+// Weight is the node's weight, which in Slurm is at least one.
+func Weight(n *node.Node) uint32 { return max(n.Weight, 1) }
+
+// GresUsed says which GPUs of each type are in use. It is empty for a node with none.
+func GresUsed(n *node.Node) string {
+	var items []string
+	for _, group := range n.Hardware.GPUCounts() {
+		held := slices.DeleteFunc(slices.Clone(n.Use.GetGpus()), func(i uint32) bool {
+			return int(i) >= len(n.Hardware.Gpus) || n.Hardware.Gpus[i].Type != group.Type
+		})
+		items = append(items, heldGPUs(group.Type, held))
+	}
+	return strings.Join(items, ",")
+}
+
+// NodeTRES is all that a node has.
+func NodeTRES(n *node.Node) slurm.TRES {
+	totals := Capacity([]*node.Node{n})
+	totals.Nodes = 0
+	return slurm.JobTRES(totals)
+}
+
+// UsedTRES is what jobs hold on a node.
+func UsedTRES(n *node.Node) slurm.TRES {
+	return slurm.UnbilledTRES(&job.Totals{Cpus: n.Use.GetCpus(), Memory: n.Use.GetMemory(), Gpus: uint32(len(n.Use.GetGpus()))})
+}
+
+// Capacity sums the hardware of nodes.
+func Capacity(nodes []*node.Node) *job.Totals {
+	t := &job.Totals{Nodes: uint32(len(nodes))}
+	for _, n := range nodes {
+		t.Cpus += n.Hardware.GetCpus()
+		t.Memory += n.Hardware.GetMemory()
+		t.Gpus += uint32(len(n.Hardware.GetGpus()))
+	}
+	return t
+}
+
+// Members returns the nodes of each partition, by the partition's name.
+func Members(nodes []*node.Node) map[string][]*node.Node {
+	members := map[string][]*node.Node{}
+	for _, n := range nodes {
+		for _, name := range n.Partitions {
+			members[name] = append(members[name], n)
+		}
+	}
+	return members
+}
+
+// PartitionState is the name of the partition's state, such as "UP".
+func PartitionState(p *node.Partition) string { return node.Partition_State_name[int32(p.State)] }
+
+// PartitionSharing is the partition's OverSubscribe setting.
+func PartitionSharing(p *node.Partition) string {
+	if p.Exclusive {
+		return "EXCLUSIVE"
+	}
+	return "NO"
+}
+
+// Limit writes one of a partition's limits, where zero is none.
+func Limit[N uint32 | uint64](n N) string {
+	if n == 0 {
+		return "UNLIMITED"
+	}
+	return fmt.Sprint(n)
+}
+
+// Address is where other machines reach the node.
+func Address(n *node.Node) string { return cmp.Or(n.Agent.GetHostname(), n.Name) }

@@ -1,0 +1,172 @@
+package scontrol
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"quad/internal/api"
+	"quad/internal/cli"
+	"quad/internal/cli/slurm"
+	"quad/internal/hostlist"
+)
+
+// viewer shows the things named, or all of its kind for no name.
+type viewer func(s *session, name string) error
+
+func entities() vocabulary[viewer] {
+	return slices.Concat(vocabulary[viewer]{
+		{name: "jobs,jobid", args: "[IDS]", help: "jobs that wait, run or ended lately", meaning: showJobs},
+		{name: "steps,stepid", args: "[ID[.STEP]]", help: "the steps that are running", meaning: textOnly(showSteps)},
+		{name: "nodes,nodename", args: "[NODES]", help: "nodes", meaning: showNodes},
+		{name: "partitions,partitionname", args: "[NAME]", help: "partitions", meaning: showPartitions},
+		{name: "config", help: "the cluster's settings", meaning: textOnly(showConfig)},
+		{name: "hostnames", args: "[LIST]", help: "the names in a host list, by default the job's", meaning: textOnly(showHostnames)},
+		{name: "hostlist", args: "NAMES|/FILE", help: "names as a host list", meaning: textOnly(foldHosts(false))},
+		{name: "hostlistsorted", args: "NAMES|/FILE", help: "the same, sorted", meaning: textOnly(foldHosts(true))},
+		{name: "reservations,reservationname", args: "[NAME]", help: "reservations, of which there are none", meaning: showReservations},
+		{name: "licenses", args: "[NAME]", help: "licences, of which there are none", meaning: showLicenses},
+	},
+		refuse[viewer]("assoc_mgr cache", "there are no associations; accounts are labels on jobs"),
+		refuse[viewer]("aliases daemons slurmd", `use "scontrol show node" or "quad status"`),
+		refuse[viewer]("burstbuffer bbstat dwstat federation frontend topology", "Quad has no such thing"),
+	)
+}
+
+func show(s *session, args []string) error {
+	if len(args) == 0 {
+		return errors.New("say what to show: job, node, partition, config or hostnames")
+	}
+	entity, name, attached := strings.Cut(args[0], "=")
+	view, err := entities().find(entity, "entity")
+	if err != nil {
+		return err
+	}
+	names := args[1:]
+	if attached {
+		names = append([]string{name}, names...)
+	}
+	return view(s, strings.Join(names, ","))
+}
+
+func textOnly(view viewer) viewer {
+	return func(s *session, name string) error {
+		if s.json {
+			return errors.New("--json is not supported here; it works for jobs, nodes, partitions, reservations, licenses and ping")
+		}
+		return view(s, name)
+	}
+}
+
+// record is the lines that describe one thing.
+type record []string
+
+func (r *record) add(format string, args ...any) {
+	*r = append(*r, cli.Printable(fmt.Sprintf(format, args...)))
+}
+
+// addIfSet adds a line for a key that has a value.
+func (r *record) addIfSet(key, value string) {
+	if value != "" {
+		r.add("%s=%s", key, value)
+	}
+}
+
+// writeRecords prints a record for each item or, for none, a remark.
+func writeRecords[T any](s *session, items []T, plural string, describe func(T) record) error {
+	if len(items) == 0 {
+		s.remark("No %s in the system", plural)
+	}
+	between, after := "\n   ", "\n\n"
+	if s.oneLine {
+		between, after = " ", "\n"
+	}
+	out := bufio.NewWriter(s.Stdout)
+	for _, item := range items {
+		fmt.Fprint(out, strings.Join(describe(item), between), after)
+	}
+	return out.Flush()
+}
+
+func showHostnames(s *session, list string) error {
+	if list == "" {
+		list = s.Getenv("SLURM_JOB_NODELIST")
+	}
+	if list == "" {
+		return errors.New("host list is empty; give one, or run this inside a job")
+	}
+	names, err := hostlist.Expand(list)
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	_, err = fmt.Fprintln(s.Stdout, strings.Join(names, "\n"))
+	return err
+}
+
+// maxHostFile is the most bytes that are read from a file of host names.
+const maxHostFile = 16 << 20
+
+func readHostFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxHostFile+1))
+	if len(text) > maxHostFile {
+		return "", fmt.Errorf("%s is over %d bytes, too long for a list of hosts", path, maxHostFile)
+	}
+	return string(text), err
+}
+
+func foldHosts(sorted bool) viewer {
+	return func(s *session, list string) (err error) {
+		if strings.HasPrefix(list, "/") {
+			if list, err = readHostFile(list); err != nil {
+				return err
+			}
+		}
+		names, err := hostlist.Expand(list)
+		if err != nil {
+			return err
+		}
+		if len(names) == 0 {
+			return errors.New("host list is empty; give names such as n1,n2, or the absolute path of a file of them")
+		}
+		if sorted {
+			slices.SortFunc(names, hostlist.Compare)
+		}
+		_, err = fmt.Fprintln(s.Stdout, hostlist.Fold(names))
+		return err
+	}
+}
+
+func showReservations(s *session, name string) error {
+	if name != "" {
+		return fmt.Errorf("Reservation %.40s not found; there are none", name)
+	}
+	return s.showNone("reservations", "No reservations in the system")
+}
+
+func showLicenses(s *session, name string) error {
+	if name != "" {
+		return fmt.Errorf("License %.40s not found; there are none", name)
+	}
+	return s.showNone("licenses", "No licenses configured in Slurm.")
+}
+
+func (s *session) showNone(key, remark string) error {
+	cluster, err := s.cluster(&api.GetClusterRequest{})
+	if err != nil {
+		return err
+	}
+	if s.json {
+		return slurm.WriteList(s.Process, key, []struct{}{}, cluster.Name, cluster.Now)
+	}
+	s.remark("%s", remark)
+	return nil
+}

@@ -1,0 +1,165 @@
+package scontrol
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"quad/internal/api"
+	"quad/internal/client"
+	"quad/internal/hostlist"
+	"quad/internal/node"
+)
+
+// setter records one key's value in a request of type R.
+type setter[R any] func(request *R, value string) error
+
+// assignment is one KEY=VALUE of an update.
+type assignment struct{ key, value string }
+
+// parseAssignments also takes "job 12" for "job=12", and "KEY+=N" for "KEY=+N".
+func parseAssignments(args []string) ([]assignment, error) {
+	if len(args) > 1 && !strings.Contains(args[0]+args[1], "=") {
+		args = append([]string{args[0] + "=" + args[1]}, args[2:]...)
+	}
+	assignments := make([]assignment, len(args))
+	for i, arg := range args {
+		key, value, found := strings.Cut(arg, "=")
+		if !found && strings.EqualFold(key, "Nice") {
+			value = defaultNice
+		} else if !found {
+			return nil, fmt.Errorf("%.40q is not KEY=VALUE; put quotation marks around a value with spaces", arg)
+		}
+		name := strings.TrimRight(key, "+-")
+		if len(value) > 1 && value[0] == '"' && strings.HasSuffix(value, `"`) {
+			value = value[1 : len(value)-1]
+		}
+		assignments[i] = assignment{name, key[len(name):] + value}
+	}
+	return assignments, nil
+}
+
+// apply records every assignment in a request that has not been sent yet.
+func apply[R any](keys vocabulary[setter[R]], assignments []assignment, request *R) error {
+	for _, a := range assignments {
+		set, err := keys.find(a.key, "key")
+		if err != nil {
+			return err
+		}
+		if err := set(request, a.value); err != nil {
+			return fmt.Errorf("%s: %w", a.key, err)
+		}
+	}
+	return nil
+}
+
+func update(s *session, args []string) error {
+	assignments, err := parseAssignments(args)
+	if err != nil {
+		return err
+	}
+	has := func(key string) bool {
+		return slices.ContainsFunc(assignments, func(a assignment) bool { return abbreviates(a.key, key) })
+	}
+	switch {
+	case len(assignments) < 2:
+	case has("JobId") || has("JobName") || has("Name"):
+		return updateJobs(s, assignments)
+	case has("NodeName") || has("Nodes") && !has("PartitionName"):
+		return updateNodes(s, assignments)
+	case has("PartitionName"):
+		return updatePartition(s, assignments)
+	}
+	return errors.New("update needs JobId=, NodeName= or PartitionName=, and something to change, as in JobId=12 TimeLimit=30")
+}
+
+const inSettings = `change it in the settings file, then run "scontrol reconfigure"`
+
+func nodeKeys() vocabulary[setter[api.UpdateNodesRequest]] {
+	type request = api.UpdateNodesRequest
+	return append(vocabulary[setter[request]]{
+		{name: "NodeName,Nodes", help: "the nodes to change", meaning: func(r *request, v string) (err error) { r.Nodes, err = hostlist.Expand(v); return err }},
+		{name: "State", help: "DRAIN, DOWN, RESUME or UNDRAIN", meaning: func(r *request, v string) (err error) {
+			r.Action, err = nodeActions().find(v, "node state")
+			return err
+		}},
+		{name: "Reason", help: "why the nodes are drained or down", meaning: func(r *request, v string) error { r.Reason = v; return nil }},
+		{name: "Comment", help: "any text", meaning: func(r *request, v string) error { r.Comment = &v; return nil }},
+	}, slices.Concat(
+		refuse[setter[request]]("Features AvailableFeatures ActiveFeatures Gres Weight", inSettings),
+		refuse[setter[request]]("NodeAddr NodeHostname", "a node's agent dials the controller, which needs no address"),
+		refuse[setter[request]]("ResumeAfter", "set State=RESUME when the time comes"),
+		refuse[setter[request]]("CpuBind Extra InstanceId InstanceType Topology", "Quad has no such thing"),
+	)...)
+}
+
+func nodeActions() vocabulary[api.UpdateNodesRequest_Action] {
+	return append(vocabulary[api.UpdateNodesRequest_Action]{
+		{name: "DRAIN,DRAINED,DRAINING", meaning: api.UpdateNodesRequest_DRAIN},
+		{name: "DOWN", meaning: api.UpdateNodesRequest_DOWN},
+		{name: "RESUME,IDLE", meaning: api.UpdateNodesRequest_RESUME},
+		{name: "UNDRAIN", meaning: api.UpdateNodesRequest_UNDRAIN},
+	}, refuse[api.UpdateNodesRequest_Action]("FAIL FUTURE NoResp CANCEL_REBOOT POWER_DOWN POWER_DOWN_ASAP POWER_DOWN_FORCE POWER_UP",
+		"use DRAIN, DOWN, RESUME or UNDRAIN")...)
+}
+
+func updateNodes(s *session, assignments []assignment) error {
+	request := &api.UpdateNodesRequest{}
+	if err := apply(nodeKeys(), assignments, request); err != nil {
+		return err
+	}
+	if slices.Equal(request.Nodes, []string{"ALL"}) {
+		cluster, err := s.cluster(&api.GetClusterRequest{Nodes: true})
+		if err != nil {
+			return err
+		}
+		request.Nodes = nil
+		for _, n := range cluster.Nodes {
+			request.Nodes = append(request.Nodes, n.Name)
+		}
+	}
+	if len(request.Nodes) == 0 {
+		return errors.New("NodeName names no node; give a host list such as n[1-4], or ALL")
+	}
+	_, err := client.Call(s.Client(), api.UpdateNodes, request)
+	return err
+}
+
+// partitionChange is an update of a partition, whose one subject is its state.
+type partitionChange struct {
+	name  string
+	state *node.Partition_State
+}
+
+func partitionKeys() vocabulary[setter[partitionChange]] {
+	states := vocabulary[node.Partition_State]{
+		{name: "UP", meaning: node.Partition_UP}, {name: "DOWN", meaning: node.Partition_DOWN},
+		{name: "DRAIN", meaning: node.Partition_DRAIN}, {name: "INACTIVE", meaning: node.Partition_INACTIVE},
+	}
+	return append(vocabulary[setter[partitionChange]]{
+		{name: "PartitionName", help: "the partition to change", meaning: func(c *partitionChange, v string) error { c.name = v; return nil }},
+		{name: "State", help: "UP, DOWN, DRAIN or INACTIVE", meaning: func(c *partitionChange, v string) error {
+			state, err := states.find(v, "partition state")
+			c.state = &state
+			return err
+		}},
+	}, slices.Concat(
+		refuse[setter[partitionChange]](`AllowAccounts AllowGroups Default DefaultTime DefMemPerCPU DefMemPerNode DenyAccounts Hidden
+			MaxCPUsPerNode MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes Nodes OverSubscribe PriorityTier`, inSettings),
+		refuse[setter[partitionChange]](`AllocNodes AllowQos Alternate DenyQos DisableRootJobs ExclusiveUser GraceTime JobDefaults LLN
+			OverTimeLimit PreemptMode PriorityJobFactor QOS ReqResv RootOnly TRESBillingWeights`, "Quad has no such thing"),
+	)...)
+}
+
+func updatePartition(s *session, assignments []assignment) error {
+	var change partitionChange
+	if err := apply(partitionKeys(), assignments, &change); err != nil {
+		return err
+	}
+	if change.state == nil {
+		return errors.New("give the partition a State: UP, DOWN, DRAIN or INACTIVE")
+	}
+	_, err := client.Call(s.Client(), api.UpdatePartition, &api.UpdatePartitionRequest{Name: change.name, State: *change.state})
+	return err
+}
