@@ -148,6 +148,9 @@ func (im *importer) addLine(line []pair) error {
 // addTable reads a line that declares nodes, a node set or a partition, or the
 // defaults for those after it.
 func (im *importer) addTable(line []pair, rules []rule, tables *[]entries, defaults *entries) error {
+	if line[0].value == "" {
+		return line[0].errorf(`%s has no value; give the name after the "="`, line[0].key)
+	}
 	own := entries{}
 	for i, p := range line {
 		if i > 0 && isAny(p.key, "nodename", "partitionname", "nodeset") {

@@ -80,13 +80,12 @@ func readFile(path string, limit int) ([]byte, error) {
 
 func parse(file string, text []byte) (*Settings, error) {
 	text = bytes.TrimPrefix(text, byteOrderMark)
+	if tooManyKeys(text) {
+		return nil, &Error{File: file, Err: errors.New("it has far more keys than there are settings; check that this is the right file")}
+	}
 	var values map[string]any
 	if err := toml.Unmarshal(text, &values); err != nil {
-		fault := &Error{File: file, Err: fmt.Errorf(`%.200s; settings are TOML in UTF-8, with lines such as memory = "16G"`, strings.TrimPrefix(err.Error(), "toml: "))}
-		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			fault.Line, _ = syntax.Position()
-		}
-		return nil, fault
+		return nil, syntaxError(file, text, err)
 	}
 	top := &table{values: values, first: new(fault)}
 	settings := readSettings(top)
@@ -94,6 +93,18 @@ func parse(file string, text []byte) (*Settings, error) {
 		return nil, &Error{File: file, Line: lineOf(text, top.first.path), Err: top.first.err}
 	}
 	return settings, nil
+}
+
+// syntaxError quotes the line in ASCII, which shows up a pasted quote, dash or space.
+func syntaxError(file string, text []byte, err error) error {
+	syntax, placed := errors.AsType[*toml.DecodeError](err)
+	if !placed {
+		return &Error{File: file, Err: err}
+	}
+	number, _ := syntax.Position()
+	line := bytes.SplitN(text, []byte("\n"), number+1)[number-1]
+	return &Error{File: file, Line: number, Err: fmt.Errorf(`%.200s, in %+.80q; settings are TOML in UTF-8, with lines such as memory = "16G"`,
+		strings.TrimPrefix(err.Error(), "toml: "), bytes.TrimSpace(line))}
 }
 
 func readSettings(top *table) *Settings {

@@ -123,6 +123,8 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{`["ada"]`, `["ada,bob"]`, 2, "not one name"},
 		{`"90s"`, `90`, 3, "a length of time in quotes"},
 		{`"90s"`, `"1:30"`, 3, "clear units"},
+		{`cluster =`, strings.Repeat("a.", maxKeyParts) + "a =", 0, "far more keys"},
+		{`cluster =`, "cluster\u00a0=", 1, `cluster\u00a0=`},
 		{`[jobs]`, `[job]`, 5, `did you mean "jobs"?`},
 		{`[jobs]`, `[[jobs]]`, 5, "starts with [jobs]"},
 		{`"500M"`, `"500"`, 6, "has no unit"},
@@ -200,4 +202,16 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestManualsExampleIsValid(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/settings.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, text, _ := strings.Cut(string(manual), "```toml\n")
+	text, _, _ = strings.Cut(text, "```")
+	if s := mustParse(t, text); len(s.Nodes) != 5 || len(s.Partitions) != 2 {
+		t.Errorf("the example has %d nodes and %d partitions", len(s.Nodes), len(s.Partitions))
+	}
 }

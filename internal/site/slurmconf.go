@@ -65,7 +65,7 @@ func (r *confReader) include(path string) error {
 func (r *confReader) read(path, text string) error {
 	var whole strings.Builder
 	at, number := origin{path, 1}, 0
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
 		number++
 		line, continues := strings.CutSuffix(strings.TrimRightFunc(stripComment(line), unicode.IsSpace), `\`)
 		whole.WriteString(line)

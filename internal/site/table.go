@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2/unstable"
 )
 
 // table is a TOML table that is being read. Reading a key is what makes it
@@ -122,48 +120,4 @@ func editDistance(a, b string) int {
 		}
 	}
 	return row[len(b)]
-}
-
-// lineOf returns the line of a valid document that sets the key at a path, or
-// else the line that opens the innermost table around it.
-func lineOf(text []byte, path string) int {
-	var (
-		parser  unstable.Parser
-		section string
-		opened  = map[string]int{}
-		best    string
-		at      unstable.Range
-	)
-	path += "."
-	for parser.Reset(text); parser.NextExpression(); {
-		expression := parser.Expression()
-		var key strings.Builder
-		var start unstable.Range
-		for parts := expression.Key(); parts.Next(); {
-			key.Write(parts.Node().Data)
-			key.WriteByte('.')
-			start = parts.Node().Raw
-		}
-		here := key.String()
-		switch expression.Kind {
-		case unstable.Table:
-			section = here
-		case unstable.ArrayTable:
-			section = here + strconv.Itoa(opened[here]) + "."
-			opened[here]++
-			here = section
-		default:
-			here = section + here
-		}
-		if strings.HasPrefix(here, path) {
-			return parser.Shape(start).Start.Line
-		}
-		if strings.HasPrefix(path, here) && len(here) > len(best) {
-			best, at = here, start
-		}
-	}
-	if best == "" {
-		return 0
-	}
-	return parser.Shape(at).Start.Line
 }

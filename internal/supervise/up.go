@@ -39,9 +39,6 @@ type Cluster struct {
 	started map[daemon.Daemon]*daemon.Started
 }
 
-// Started is the number of daemons that had to be started.
-func (c *Cluster) Started() int { return len(c.started) }
-
 func (c *Cluster) controller() daemon.Daemon { return daemon.Daemon{Home: c.Home} }
 
 // Up checks the settings, puts them into effect, starts each daemon that is not
