@@ -210,6 +210,10 @@ func (a *agent) reconcile(m *member, ledger *shepherd.Ledger) {
 	assigned := m.running
 	m.running = nil
 	for _, ended := range ledger.Ended {
+		if m.greeted && a.runs[keyOf(ended.Run)] == nil {
+			m.acknowledge(ended.Run) // the last one did not reach it
+			continue
+		}
 		r := a.kept(m, ended.Run)
 		m.results[r] = struct{}{}
 		a.report(r, ended)
@@ -281,4 +285,10 @@ func (m *member) part() {
 	if m.socket != nil {
 		_ = m.socket.SetDeadline(time.Now().Add(partingTime))
 	}
+}
+
+// acknowledge lets the shepherd forget a result, when it is next told anything.
+func (m *member) acknowledge(id *job.Run) {
+	next := m.out.draft()
+	next.Acknowledged = append(next.Acknowledged, id)
 }

@@ -178,8 +178,7 @@ func (a *agent) acknowledge(id *job.Run) {
 		a.release(m)
 		return
 	}
-	next := m.out.draft()
-	next.Acknowledged = append(next.Acknowledged, id)
+	m.acknowledge(id)
 	if !a.acknowledging {
 		a.acknowledging = true
 		a.after(acknowledgeDelay, func() {

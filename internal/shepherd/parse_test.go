@@ -1,0 +1,52 @@
+package shepherd
+
+import (
+	"bytes"
+	"os"
+	"testing"
+
+	"quad/internal/job"
+)
+
+// What a shepherd does is tested through its agent, in package agent.
+
+func FuzzLedger(f *testing.F) {
+	f.Add(uint64(12), []byte("the tail of a longer ledger"))
+	f.Fuzz(func(t *testing.T, id uint64, tail []byte) {
+		ledger := &Ledger{Running: &job.Run{Job: id}, TempDir: "/tmp/x"}
+		encoded, err := encodeLedger(nil, ledger)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := decodeLedger(append(encoded, tail...)); !got.EqualVT(ledger) {
+			t.Errorf("read back as %v", got)
+		}
+		if got := decodeLedger(encoded[:id%uint64(len(encoded))]); !got.Empty() {
+			t.Errorf("a torn ledger was read as %v", got)
+		}
+		if decodeLedger(tail) == nil {
+			t.Error("no ledger")
+		}
+	})
+}
+
+func FuzzStatIgnoresTheName(f *testing.F) {
+	f.Add([]byte("a) Z 1 (b"))
+	stat := procFile(os.Getpid(), "stat")
+	rest := stat[bytes.LastIndexByte(stat, ')'):]
+	f.Fuzz(func(t *testing.T, name []byte) {
+		if parent, alive := parseStat(append([]byte("7 ("+string(name)), rest...)); !alive || parent == 0 && os.Getppid() != 0 {
+			t.Errorf("parent %d, alive %v", parent, alive)
+		}
+	})
+}
+
+func TestInterpreter(t *testing.T) {
+	for script, want := range map[string]string{
+		"#!/bin/sh\necho": "/bin/sh", "#! /usr/bin/env\tperl\n": "/usr/bin/env", "#!/bin/bash": "/bin/bash", "#!\n": "",
+	} {
+		if got := interpreter([]byte(script)); got != want {
+			t.Errorf("%q: got %q, want %q", script, got, want)
+		}
+	}
+}
