@@ -90,8 +90,9 @@ func (t *table) flush() error {
 	return t.out.Flush()
 }
 
-// shorten cuts text to a number of characters.
-func shorten(text string, most int) string {
+// shorten cuts a long ID or name, which would push the rest of its line off the screen.
+func shorten(text string) string {
+	const most = 32
 	if runes := []rune(text); len(runes) > most {
 		return string(runes[:most-1]) + "…"
 	}

@@ -16,10 +16,6 @@ import (
 	"quad/internal/timespec"
 )
 
-// longestCell bounds the IDs and names of a table, so that one long one does
-// not push every line off the screen.
-const longestCell = 32
-
 // selection is the flags that pick jobs, for jobs and cancel.
 type selection struct {
 	names, partitions, states []string
@@ -176,7 +172,7 @@ func (c *console) printJobs(page *api.JobPage, withUser, fold bool) error {
 			label = (&job.Ref{Id: l.ArrayId, Tasks: job.IndexesOf(slices.Values(l.tasks))}).Label()
 			elapsed, note = "", fmt.Sprintf("%d tasks; \"quad jobs %d\" lists each", len(l.tasks), l.ArrayId)
 		}
-		t.add(stateColour(l.State), columns(shorten(label, longestCell), stateWords[l.State], shorten(l.Spec.Name, longestCell),
+		t.add(stateColour(l.State), columns(shorten(label), stateWords[l.State], shorten(l.Spec.Name),
 			l.Spec.User, l.Partition(), resources(l.Totals()), elapsed, note)...)
 	}
 	return t.flush()

@@ -41,7 +41,7 @@ func (c *console) wait(refs []*job.Ref) error {
 	}
 	c.explainWaiting(queue.Jobs)
 	for _, ref := range refs {
-		bar := progressBar{console: c, label: shorten(ref.Label(), longestCell), visible: c.isTerminal(c.Stderr)}
+		bar := progressBar{console: c, label: shorten(ref.Label()), visible: c.isTerminal(c.Stderr)}
 		_, err := c.Client().Wait(ref, bar.draw)
 		bar.finish()
 		if err != nil {
@@ -62,7 +62,7 @@ func (c *console) explainWaiting(jobs []*job.Job) {
 	for _, j := range jobs {
 		if j.State == job.State_PENDING && j.Reason != job.Reason_None && explained < mostExplained {
 			explained++
-			c.say(faint, "job %s is waiting: %s", shorten(j.Label(), longestCell), why(j))
+			c.say(faint, "job %s is waiting: %s", shorten(j.Label()), why(j))
 		}
 	}
 }
@@ -78,7 +78,7 @@ func (c *console) explainFailures(jobs []*job.Job, advise func(*job.Job) string)
 		if failures++; failures > mostExplained {
 			continue
 		}
-		text := fmt.Sprintf("job %s %s", shorten(j.Label(), longestCell), outcome(j.State))
+		text := fmt.Sprintf("job %s %s", shorten(j.Label()), outcome(j.State))
 		if reason := why(j); reason != "" {
 			text += ": " + reason
 		}
