@@ -20,7 +20,7 @@ const maxName = 253
 // maxBrackets bounds the ranges in one entry, each of which copies every name.
 const maxBrackets = 8
 
-var errTooMany = fmt.Errorf("it names more than %d hosts", MaxHosts)
+func tooMany() error { return fmt.Errorf("it names more than %d hosts", MaxHosts) }
 
 // Expand returns the names in a list, in the order written. Commas or white
 // space separate entries, and an entry may hold several bracketed ranges.
@@ -66,7 +66,7 @@ func expandEntry(entry string, room int) ([]string, error) {
 			}
 		}
 		if len(names)*len(numbers) > room {
-			return nil, errTooMany
+			return nil, tooMany()
 		}
 		longer := make([]string, 0, len(names)*len(numbers))
 		for _, name := range names {
@@ -95,7 +95,7 @@ func expandRanges(ranges string, room int) ([]string, error) {
 			return nil, fmt.Errorf("%.40q is not a number or a rising range such as 1-4", item)
 		}
 		if last-first >= uint64(max(room-len(numbers), 0)) {
-			return nil, errTooMany
+			return nil, tooMany()
 		}
 		for n := first; n <= last; n++ {
 			numbers = append(numbers, pad(n, len(low)))

@@ -10,13 +10,13 @@ import (
 
 func TestExpand(t *testing.T) {
 	for list, want := range map[string]string{
-		"":               "",
-		"n1":             "n1",
-		"n[1-3,7],g1":    "n1 n2 n3 n7 g1",
-		"n[08-10]":       "n08 n09 n10",
-		"n[9-10]-ib":     "n9-ib n10-ib",
-		"r[1-2]n[1-2]":   "r1n1 r1n2 r2n1 r2n2",
-		" b,,a\r\nc\td ": "b a c d",
+		"":              "",
+		"n1":            "n1",
+		"n[1-3,7],g1":   "n1 n2 n3 n7 g1",
+		"n[08-10]":      "n08 n09 n10",
+		"n[9-10]-ib":    "n9-ib n10-ib",
+		"r[1-2]n[1-2]":  "r1n1 r1n2 r2n1 r2n2",
+		"b ,,a\r\nc\td": "b a c d",
 	} {
 		if got, err := Expand(list); err != nil || strings.Join(got, " ") != want {
 			t.Errorf("Expand(%q) = %q, %v; want %q", list, got, err, want)

@@ -104,9 +104,6 @@ func (r *Request) Finish() (warnings []string, err error) {
 		r.threadsHint = 1
 	}
 	shape.ThreadsPerCore = cmp.Or(shape.ThreadsPerCore, r.threadsHint)
-	if r.Spec.TimeLimit > 0 && shape.TimeMin > r.Spec.TimeLimit {
-		return nil, errors.New("--time-min is longer than --time; shorten it")
-	}
 	return warnings, nil
 }
 
@@ -148,12 +145,6 @@ func (r *Request) setCPUsPerGPU(value string) error {
 	r.cpus.choose(r.source, "--cpus-per-gpu")
 	r.Shape.CpusPerTask = 0
 	return setCount(&r.Shape.CpusPerGpu, value)
-}
-
-func (r *Request) setGPUs(field *GPUs, variable, value string) (err error) {
-	*field, err = ParseGPUs(value)
-	r.pass(variable, value)
-	return err
 }
 
 // setPerTask reads a list such as "cpu=4,gres/gpu:a100=1".

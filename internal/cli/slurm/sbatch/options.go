@@ -1,7 +1,6 @@
 package sbatch
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -88,12 +87,10 @@ func (s *settings) setArray(value string) (err error) {
 }
 
 func (s *settings) setOpenMode(value string) error {
-	switch mode := strings.ToLower(value); {
-	case mode == "":
-		return errors.New("the value is empty; use append or truncate")
-	case strings.HasPrefix("append", mode):
+	switch strings.ToLower(value) {
+	case "append", "a":
 		s.Launch.OpenMode = job.OpenMode_APPEND
-	case strings.HasPrefix("truncate", mode):
+	case "truncate", "trunc", "t":
 		s.Launch.OpenMode = job.OpenMode_TRUNCATE
 	default:
 		return fmt.Errorf("%.40q is neither append nor truncate", value)

@@ -72,6 +72,7 @@ func TestWhatIsPrinted(t *testing.T) {
 		{args: "-Q --switches=1"},
 		{args: "--parsable --switches=1", stdout: "7\n", stderr: "--switches has no effect"},
 		{env: "SBATCH_QOS=low", args: "-Qv", stderr: "--qos=low (from the environment)"},
+		{args: "-Q -N2 -n1", stderr: "setting nnodes to 1"},
 		{args: "--parsable --wait", stdout: "7\n", status: 42},
 		{args: "--test-only", stderr: "using 2 processors on nodes n1 in partition debug"},
 		{args: "-M other", stderr: `no cluster "other"`, status: 1},

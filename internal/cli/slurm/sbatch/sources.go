@@ -98,8 +98,12 @@ func variables(p *cli.Process) func(string) (string, bool) {
 	}
 	return func(name string) (string, bool) {
 		value, set := relevant.LookupEnv(name)
-		if !set && (name == "SBATCH_CLUSTERS" || name == "SBATCH_HINT") {
-			return relevant.LookupEnv("SLURM_" + strings.TrimPrefix(name, "SBATCH_"))
+		switch {
+		case set:
+		case name == "SBATCH_CLUSTERS":
+			return relevant.LookupEnv("SLURM_CLUSTERS")
+		case name == "SBATCH_HINT" && relevant.Getenv("SLURM_JOB_ID") == "": // in a job, it is for that job's steps
+			return relevant.LookupEnv("SLURM_HINT")
 		}
 		return value, set
 	}
