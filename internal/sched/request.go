@@ -102,6 +102,9 @@ func (r *request) countNodes() {
 // payForMemory adds the CPUs that keep a job within its partition's memory per CPU.
 func (r *request) payForMemory() {
 	limit := int64(r.partition.MaxMemoryPerCpu)
+	if limit > 0 && r.memory == 0 {
+		r.exclusive = true // all of a node's memory costs all of its CPUs
+	}
 	if limit == 0 || r.memory <= limit {
 		return
 	}
