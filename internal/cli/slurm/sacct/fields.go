@@ -1,11 +1,11 @@
 package sacct
 
 import (
-	"cmp"
 	"slices"
 
 	"quad/internal/cli/option"
 	"quad/internal/cli/slurm"
+	"quad/internal/cli/slurm/describe"
 	"quad/internal/job"
 	"quad/internal/timespec"
 )
@@ -77,7 +77,7 @@ func identityFields() []field {
 		{"Cluster", 10, onBoth, "name of the cluster", func(r *row) string { return r.cluster }},
 		{"Partition", 10, onJob, "partition", func(r *row) string { return r.job.Partition() }},
 		{"Priority", 10, onJob | figure, "priority; higher starts sooner", func(r *row) string { return number(r.job.Priority) }},
-		{"QOS", 10, onJob, "quality of service", func(r *row) string { return cmp.Or(r.job.Spec.Qos, defaultQOS) }},
+		{"QOS", 10, onJob, "quality of service", func(r *row) string { return r.job.Spec.Qos }},
 		{"QOSREQ", 10, onJob, "quality of service asked for", func(r *row) string { return r.job.Spec.Qos }},
 		{"UID", 6, onJob | figure, "owner's number", func(r *row) string { return number(r.job.Spec.Uid) }},
 		{"User", 9, onJob, "owner", func(r *row) string { return r.job.Spec.User }},
@@ -164,7 +164,7 @@ func resourceFields() []field {
 		{"ReqNodes", 8, onBoth | figure, "fewest nodes asked for", func(r *row) string { return number(r.requested().GetNodes()) }},
 		{"ReqTRES", 10, onJob, "resources asked for", func(r *row) string { return slurm.JobTRES(r.requested()).ByName().Format(r.sizes.memory) }},
 		{"Constraints", 19, onJob | needsShape, "node features asked for", func(r *row) string { return r.job.Spec.Shape.GetConstraint() }},
-		{"Licenses", 10, onJob | needsShape, "licenses asked for", (*row).licenses},
+		{"Licenses", 10, onJob | needsShape, "licenses asked for", func(r *row) string { return describe.Licenses(r.job.Spec.Shape) }},
 		{"Reservation", 20, onJob | needsShape, "reservation", reservation},
 		{"ReqReservation", 20, onJob | needsShape, "reservation asked for", reservation},
 	}

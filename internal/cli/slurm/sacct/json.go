@@ -1,10 +1,9 @@
 package sacct
 
 import (
-	"cmp"
-
 	"quad/internal/api"
 	"quad/internal/cli/slurm"
+	"quad/internal/cli/slurm/describe"
 	"quad/internal/job"
 )
 
@@ -183,8 +182,8 @@ func (r *row) jobJSON() *jobJSON {
 		Account: spec.Account, AllocationNodes: r.allocated().GetNodes(), Cluster: r.cluster, Constraints: shape.GetConstraint(),
 		DerivedExitCode: slurm.NewExitJSON(nil), ExitCode: slurm.NewExitJSON(r.exit), Extra: details.GetExtra(),
 		FailedNode: r.failedNode(), Group: details.GetGroup(), Hold: j.Hold != job.Hold_NOT_HELD, JobID: j.Id,
-		Licenses: r.licenses(), Name: r.name, Nodes: r.nodeList(), Partition: j.Partition(), Priority: slurm.Set(j.Priority),
-		QOS: cmp.Or(spec.Qos, defaultQOS), QOSRequested: spec.Qos, Restarts: j.Attempt,
+		Licenses: describe.Licenses(shape), Name: r.name, Nodes: r.nodeList(), Partition: j.Partition(), Priority: slurm.Set(j.Priority),
+		QOS: spec.Qos, QOSRequested: spec.Qos, Restarts: j.Attempt,
 		Stdin: launch.Stdin, Stdout: launch.Stdout, Stderr: launch.Stderr,
 		StdinExpanded: j.Stdin(), StdoutExpanded: j.Stdout(), StderrExpanded: j.Stderr(),
 		Steps: []stepJSON{}, SubmitLine: details.GetSubmitLine(), User: spec.User, WorkingDirectory: launch.WorkDir,

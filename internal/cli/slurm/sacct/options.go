@@ -91,12 +91,7 @@ func selectionOptions() option.Table[settings] {
 		{Long: "accounts", Short: 'A', Arg: "ACCOUNTS", Help: "jobs of these accounts", Set: list(func(s *settings) *[]string { return &s.filter.Accounts })},
 		{Long: "name", Arg: "NAMES", Help: "jobs with these names", Set: list(func(s *settings) *[]string { return &s.filter.Names })},
 		{Long: "partition", Short: 'r', Arg: "PARTITIONS", Help: "jobs in these partitions", Set: list(func(s *settings) *[]string { return &s.filter.Partitions })},
-		{Long: "qos", Short: 'q', Arg: "NAMES", Help: "jobs with these QOS", Set: func(s *settings, v string) error {
-			if s.filter.Qos = append(s.filter.Qos, slurm.List(v)...); slices.Contains(s.filter.Qos, defaultQOS) {
-				s.filter.Qos = append(s.filter.Qos, "")
-			}
-			return nil
-		}},
+		{Long: "qos", Short: 'q', Arg: "NAMES", Help: "jobs with these QOS", Set: list(func(s *settings) *[]string { return &s.filter.Qos })},
 		{Long: "wckeys", Short: 'W', Arg: "KEYS", Help: "jobs with these wckeys", Set: list(func(s *settings) *[]string { return &s.filter.Wckeys })},
 		{Long: "nodelist", Short: 'N', Arg: "NODES", Help: "jobs of any user that ran on one of these nodes", Set: func(s *settings, v string) error {
 			nodes, err := hostlist.Expand(v)

@@ -39,9 +39,6 @@ const (
 	batchLayout        = "Unknown"
 )
 
-// defaultQOS is the name that Slurm gives to having none.
-const defaultQOS = "normal"
-
 func (r *row) setJob(j *job.Job) {
 	*r = row{
 		listing: r.listing, job: j, name: j.Spec.Name, state: j.State, exit: scriptExit(j.Result),
@@ -183,15 +180,4 @@ func (r *row) failedNode() string {
 		return r.shares.Head()
 	}
 	return ""
-}
-
-func (r *row) licenses() string {
-	var text []byte
-	for i, license := range r.job.Spec.Shape.GetLicenses() {
-		if i > 0 {
-			text = append(text, ',')
-		}
-		text = fmt.Appendf(text, "%s:%d", license.Name, license.Count)
-	}
-	return string(text)
 }
