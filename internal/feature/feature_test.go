@@ -12,7 +12,7 @@ func TestMatch(t *testing.T) {
 		"":                    {true},
 		"amd":                 {true},
 		"amd,intel":           {false},
-		" ( intel | amd )&ib": {true},
+		"( intel | amd ) &ib": {true},
 		"amd|intel&gpu":       {false},
 		"intel&gpu|ib":        {true},
 		"ib&[intel|(amd&ib)]": {false, true},

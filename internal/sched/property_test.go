@@ -215,7 +215,7 @@ func TestBackfillNeverDelaysFirstJob(t *testing.T) {
 				}
 			}
 			running := byID(c.started)
-			with := append(running, &job.Job{Id: j.Id, Spec: j.Spec, Allocation: a, StartedAt: c.now})
+			with := append(byID(c.started), &job.Job{Id: j.Id, Spec: j.Spec, Allocation: a, StartedAt: c.now})
 			if before, after := c.soonest(first, running), c.soonest(first, with); first != j && after > before {
 				t.Fatalf("job %d on %s delays job %d by %d s: %+v", j.Id, layout(a), first.Id, after-before, *first.Spec.Shape)
 			}

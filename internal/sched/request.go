@@ -69,6 +69,9 @@ func (r *request) countTasks() {
 	case r.gpusPerTask > 0:
 		r.tasks, r.minTasks = r.gpus/r.gpusPerTask, max(r.minGPUs/r.gpusPerTask, 1)
 	}
+	if r.tasks > 0 && r.shape.Tasks == 0 {
+		r.tasks = max(r.tasks, int64(r.shape.MinNodes)) // only stated tasks lower the number of nodes
+	}
 }
 
 // countNodes works out the range of nodes, which is empty if nothing can do.
