@@ -95,7 +95,7 @@ type Envelope struct {
 			Cluster string `json:"cluster"`
 		} `json:"slurm"`
 	} `json:"meta"`
-	// Both are always empty: a command that fails prints no document.
+	// Both are always empty: errors and warnings go to standard error.
 	Errors   [0]string `json:"errors"`
 	Warnings [0]string `json:"warnings"`
 }

@@ -25,14 +25,14 @@ type Report struct {
 	interval time.Duration
 }
 
-// Options returns the options that fill in the Report within a command's
-// settings. The names of their variables begin with prefix.
-func Options[T any](prefix string, report func(*T) *Report) option.Table[T] {
-	set := func(record func(r *Report, value string)) func(*T, string) error {
-		return func(settings *T, value string) error { record(report(settings), value); return nil }
+// Options returns the options that fill in a Report. The names of their
+// variables begin with prefix.
+func Options(prefix string) option.Table[Report] {
+	set := func(record func(r *Report, value string)) func(*Report, string) error {
+		return func(r *Report, value string) error { record(r, value); return nil }
 	}
 	listFields := set(func(r *Report, _ string) { r.ListFields = true })
-	return append(slurm.FederationOptions[T](), option.Table[T]{
+	return append(slurm.FederationOptions[Report](), option.Table[Report]{
 		{Long: "format", Short: 'o', Arg: "FORMAT", Env: prefix + "_FORMAT", Help: "the fields to show, each as %[.][WIDTH]LETTER",
 			Set: set(func(r *Report, v string) { r.Format = Spec{Text: v} })},
 		{Long: "Format", Short: 'O', Arg: "FIELDS", Env: prefix + "_FORMAT2", Help: "the fields to show, each as NAME[:[.][WIDTH][SUFFIX]]",
@@ -43,18 +43,18 @@ func Options[T any](prefix string, report func(*T) *Report) option.Table[T] {
 			Set: set(func(r *Report, v string) { r.Sort = v })},
 		{Long: "long", Short: 'l', Help: "show more fields", Set: set(func(r *Report, _ string) { r.Long = true })},
 		{Long: "noheader", Short: 'h', Help: "leave out the header", Set: set(func(r *Report, _ string) { r.NoHeader = true })},
-		{Long: "json", Arg: "VERSION", Optional: true, Help: "answer in JSON", Set: func(settings *T, v string) error {
-			report(settings).JSON = true
+		{Long: "json", Arg: "VERSION", Optional: true, Help: "answer in JSON", Set: func(r *Report, v string) error {
+			r.JSON = true
 			return slurm.CheckJSONVersion(v)
 		}},
 		{Long: "clusters", Short: 'M', Arg: "NAMES", Env: "SLURM_CLUSTERS", Help: `this cluster's name, or "all"`,
 			Set: set(func(r *Report, v string) { r.clusters = v })},
-		{Long: "iterate", Short: 'i', Arg: "SECONDS", Help: "repeat at this interval", Set: func(settings *T, v string) error {
+		{Long: "iterate", Short: 'i', Arg: "SECONDS", Help: "repeat at this interval", Set: func(r *Report, v string) error {
 			seconds, err := strconv.ParseUint(v, 10, 31)
 			if err != nil || seconds == 0 {
 				return errors.New("give a whole number of seconds, at least 1")
 			}
-			report(settings).interval = time.Duration(seconds) * time.Second
+			r.interval = time.Duration(seconds) * time.Second
 			return nil
 		}},
 		{Long: "yaml", Arg: "VERSION", Optional: true, Refuse: "use --json, which YAML parsers also read"},

@@ -44,16 +44,6 @@ func updateJobs(s *session, assignments []assignment) error {
 		}
 		c.filter.Names, c.Name = []string{*c.Name}, nil
 	}
-	// Some parts cannot change once a job runs, so send only those in use.
-	if c.Shape.SizeVT() == 0 {
-		c.Shape = nil
-	}
-	if c.Launch.SizeVT() == 0 {
-		c.Launch = nil
-	}
-	if c.Details.SizeVT() == 0 {
-		c.Details = nil
-	}
 	return s.send(&api.ControlJobsRequest{Action: api.ControlJobsRequest_UPDATE, Filter: c.filter, Update: c.JobUpdate})
 }
 

@@ -45,7 +45,7 @@ func syntax() *slurm.Syntax[settings] {
 	flag := func(field func(*settings) *bool) func(*settings, string) error {
 		return func(s *settings, _ string) error { *field(s) = true; return nil }
 	}
-	return &slurm.Syntax[settings]{Usage: usage, Options: append(option.Table[settings]{
+	return &slurm.Syntax[settings]{Usage: usage, Options: option.Embed(option.Table[settings]{
 		{Long: "partition", Short: 'p', Aliases: []string{"partitions"}, Arg: "NAMES", Env: "SINFO_PARTITION", Help: "only these partitions",
 			Set: func(s *settings, v string) error { s.partitions = slurm.List(v); return nil }},
 		{Long: "nodes", Short: 'n', Arg: "NODES", Help: "only these nodes", Set: func(s *settings, v string) error {
@@ -69,7 +69,7 @@ func syntax() *slurm.Syntax[settings] {
 		{Long: "reservation", Short: 'T', Help: "list reservations, of which there are none", Set: flag(func(s *settings) *bool { return &s.reservations })},
 		{Long: "noconvert", Help: "show memory in MiB, as is the default", Set: func(*settings, string) error { return nil }},
 		{Long: "future", Short: 'F', Note: "no node is in the FUTURE state"},
-	}, format.Options("SINFO", func(s *settings) *format.Report { return &s.Report })...)}
+	}, format.Options("SINFO"), func(s *settings) *format.Report { return &s.Report })}
 }
 
 func run(p *cli.Process) error {

@@ -48,7 +48,7 @@ func syntax() *slurm.Syntax[settings] {
 	list := func(field func(*settings) *[]string) func(*settings, string) error {
 		return func(s *settings, v string) error { *field(s) = slurm.List(v); return nil }
 	}
-	return &slurm.Syntax[settings]{Usage: usage, Options: append(option.Table[settings]{
+	return &slurm.Syntax[settings]{Usage: usage, Options: option.Embed(option.Table[settings]{
 		{Long: "jobs", Short: 'j', Arg: "IDS", Optional: true, Help: "only these jobs", Set: (*settings).addIDs},
 		{Long: "steps", Short: 's', Arg: "IDS", Optional: true, Help: "list steps, or only these",
 			Set: func(s *settings, v string) error { s.steps = true; return s.addIDs(v) }},
@@ -87,7 +87,7 @@ func syntax() *slurm.Syntax[settings] {
 		{Long: "noconvert", Help: "show memory in MiB", Set: flag(func(s *settings) *bool { return &s.memoryAsIs })},
 		{Long: "expand-patterns", Help: "fill in the % fields of file names, as is the default", Set: func(*settings, string) error { return nil }},
 		{Long: "array-unique", Refuse: "use --array, which gives each task its own line"},
-	}, format.Options("SQUEUE", func(s *settings) *format.Report { return &s.Report })...)}
+	}, format.Options("SQUEUE"), func(s *settings) *format.Report { return &s.Report })}
 }
 
 func (s *settings) addIDs(list string) error {
