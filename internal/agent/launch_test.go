@@ -38,6 +38,18 @@ func TestScriptStartsClean(t *testing.T) {
 	}
 }
 
+func TestSmallAddressSpaceLimitSparesTheShepherd(t *testing.T) {
+	r := newRig(t, false)
+	for i := range 20 {
+		j := r.job("ulimit -S -v")
+		j.Spec.Launch.Limits = []*job.Limit{{Resource: syscall.RLIMIT_AS, Soft: 100 << 20}}
+		j.Spec.Launch.Environment = r.blob("A=" + strings.Repeat("x", 5000*i) + "\x00")
+		if got := r.run(j); got != "102400\n" {
+			t.Fatalf("got %q", got)
+		}
+	}
+}
+
 func TestLogIsTruncatedOrAppended(t *testing.T) {
 	r := newRig(t, false)
 	for _, c := range []struct {

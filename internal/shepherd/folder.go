@@ -98,14 +98,17 @@ func (f Folder) Clear(l *Ledger) error {
 	return errors.Join(err, group.Remove(), removeTree(l.TempDir))
 }
 
-// Kill ends the shepherd, if it is alive, and every process beneath it.
+// Kill ends the shepherd, if it is alive. Clear must follow.
 func (f Folder) Kill() error {
 	var err error
 	gone := retry(func() bool {
 		if pid := f.holder(); pid > 0 {
 			// Stopped, it neither starts a job nor takes this for the job's own end.
 			_ = unix.Kill(pid, unix.SIGSTOP)
-			err = killAll(func() []int { return descendants(pid) })
+			// Without a cgroup, its descendants are easily found only while it lives.
+			if l, _ := f.ReadLedger(); l.GetRunning() != nil && len(l.Cgroups) == 0 {
+				err = killAll(func() []int { return descendants(pid) })
+			}
 			_ = unix.Kill(pid, unix.SIGKILL)
 		}
 		socket, dialErr := wire.Dial(f.Socket())

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"slices"
 	"syscall"
 	"unsafe"
 
@@ -12,8 +14,12 @@ import (
 	"quad/internal/job"
 )
 
-// ownUmask is the shepherd's, between launches.
-const ownUmask = 0o022
+const (
+	// ownUmask is the shepherd's, between launches.
+	ownUmask = 0o022
+	// spareHeap is more than it takes to fork with the largest environment and arguments.
+	spareHeap = 8 << 20
+)
 
 var ownUID, ownGID = uint32(os.Geteuid()), uint32(os.Getegid())
 
@@ -71,9 +77,19 @@ func readOwnLimits() (limits ownLimits, err error) {
 	return limits, syscall.Setrlimit(unix.RLIMIT_NOFILE, &limits[unix.RLIMIT_NOFILE])
 }
 
+// stopsHeapGrowth reports whether a limit may be below what Go has reserved, so
+// that the shepherd would die if it needed more heap while under it.
+func stopsHeapGrowth(limit *job.Limit) bool {
+	return (limit.Resource == unix.RLIMIT_AS || limit.Resource == unix.RLIMIT_DATA) && limit.Soft < 2<<30
+}
+
 // with calls a function under a job's soft limits, as far as the hard ones
 // allow. Go has no hook between fork and exec, so a child can only inherit them.
 func (own *ownLimits) with(limits []*job.Limit, call func() error) error {
+	if slices.ContainsFunc(limits, stopsHeapGrowth) {
+		runtime.KeepAlive(make([]byte, spareHeap))
+		runtime.GC()
+	}
 	for _, limit := range limits {
 		resource := int(limit.Resource)
 		if limit.Resource >= uint32(len(own)) || min(limit.Soft, own[resource].Max) == own[resource].Cur {

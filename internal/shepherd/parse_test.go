@@ -3,6 +3,8 @@ package shepherd
 import (
 	"bytes"
 	"os"
+	"os/exec"
+	"slices"
 	"testing"
 
 	"quad/internal/job"
@@ -47,6 +49,20 @@ func TestInterpreter(t *testing.T) {
 	} {
 		if got := interpreter([]byte(script)); got != want {
 			t.Errorf("%q: got %q, want %q", script, got, want)
+		}
+	}
+}
+
+func TestEachFamilyFindsAChild(t *testing.T) {
+	child := exec.Command("sleep", "1000")
+	if err := child.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = child.Process.Kill(), child.Wait() }()
+	want := []int{os.Getpid(), child.Process.Pid}
+	for _, children := range []family{currentFamily(), scannedFamily()} {
+		if got := children.lineage([]int{os.Getpid()}); !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
 		}
 	}
 }

@@ -17,18 +17,58 @@ func procFile(pid int, name string) []byte {
 	return data
 }
 
-// children maps every process to its living children.
-func children() map[int][]int {
-	entries, _ := os.ReadDir("/proc")
-	tree := map[int][]int{}
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if parent, alive := parseStat(procFile(pid, "stat")); alive {
-				tree[parent] = append(tree[parent], pid)
-			}
+// family gives a process's living children.
+type family func(pid int) []int
+
+// numbers reads the names that are process or thread IDs.
+func numbers(names []string) []int {
+	var ids []int
+	for _, name := range names {
+		if id, err := strconv.Atoi(name); err == nil {
+			ids = append(ids, id)
 		}
 	}
-	return tree
+	return ids
+}
+
+func listIDs(dir string) []int {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	names, _ := file.Readdirnames(0) // fails if the process has gone
+	return numbers(names)
+}
+
+// currentFamily asks the kernel about each process, if it was built to answer.
+// Otherwise every process on the machine has to be read.
+func currentFamily() family {
+	if unix.Access("/proc/thread-self/children", unix.F_OK) == nil {
+		return listedChildren
+	}
+	return scannedFamily()
+}
+
+func listedChildren(pid int) []int {
+	var children []int
+	for _, thread := range listIDs(fmt.Sprintf("/proc/%d/task", pid)) {
+		children = append(children, numbers(strings.Fields(string(procFile(pid, fmt.Sprintf("task/%d/children", thread)))))...)
+	}
+	return slices.DeleteFunc(children, func(child int) bool {
+		_, alive := parseStat(procFile(child, "stat"))
+		return !alive
+	})
+}
+
+func scannedFamily() family {
+	children := map[int][]int{}
+	for _, pid := range listIDs("/proc") {
+		if parent, alive := parseStat(procFile(pid, "stat")); alive {
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	return func(pid int) []int { return children[pid] }
 }
 
 // parseStat reads /proc/PID/stat, whose second field is a name that may hold anything.
@@ -43,16 +83,20 @@ func parseStat(stat []byte) (parent int, alive bool) {
 	return parent, err == nil && (fields[stateField] != "Z" || fields[threadsField] != "1")
 }
 
-func descendants(ancestor int) []int {
-	tree := children()
-	return withDescendants(tree, []int{ancestor})[1:]
-}
+func descendants(ancestor int) []int { return currentFamily().lineage([]int{ancestor})[1:] }
 
-func withDescendants(tree map[int][]int, pids []int) []int {
+// lineage adds their descendants to some processes.
+func (children family) lineage(pids []int) []int {
+	seen := map[int]bool{}
+	for _, pid := range pids {
+		seen[pid] = true
+	}
 	for i := 0; i < len(pids); i++ {
-		pid := pids[i]
-		pids = append(pids, tree[pid]...)
-		delete(tree, pid)
+		for _, child := range children(pids[i]) {
+			if !seen[child] {
+				seen[child], pids = true, append(pids, child)
+			}
+		}
 	}
 	return pids
 }
@@ -60,16 +104,9 @@ func withDescendants(tree map[int][]int, pids []int) []int {
 // marked lists the processes that were started with an entry in their
 // environment, and their descendants.
 func marked(entry string) []int {
-	tree := children()
-	var pids []int
-	for _, siblings := range tree {
-		for _, pid := range siblings {
-			if slices.Contains(strings.Split(string(procFile(pid, "environ")), "\x00"), entry) {
-				pids = append(pids, pid)
-			}
-		}
-	}
-	return withDescendants(tree, pids)
+	return currentFamily().lineage(slices.DeleteFunc(listIDs("/proc"), func(pid int) bool {
+		return !slices.Contains(strings.Split(string(procFile(pid, "environ")), "\x00"), entry)
+	}))
 }
 
 func signalAll(pids []int, signal unix.Signal) {

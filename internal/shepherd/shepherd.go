@@ -175,7 +175,6 @@ func (s *shepherd) relieve() {
 	if !s.away.Load() || !s.turn.TryLock() {
 		return
 	}
-	defer s.turn.Unlock()
 	for s.away.Load() {
 		if s.finished() {
 			// The cgroup cannot be closed from here. The agent clears it.
@@ -184,6 +183,7 @@ func (s *shepherd) relieve() {
 		}
 		s.step(s.poller.long)
 	}
+	s.turn.Unlock()
 }
 
 func (s *shepherd) accept() {
