@@ -82,7 +82,7 @@ func New(ctx context.Context, config Config, settings *site.Settings) (*Controll
 	c := &Controller{
 		Config:    config,
 		startedAt: now(),
-		requests:  make(chan *task, maxBatch),
+		tasks:     make(chan *task, maxBatch),
 		stopped:   make(chan struct{}),
 		blobs:     newBlobCache(config.Store),
 		agents:    map[string]*agentLink{},
