@@ -94,14 +94,14 @@ func (c *Cluster) isUp() (bool, error) {
 // what runs, so any that has died is started again first.
 func (c *Cluster) empty(fate Fate) (err error) {
 	cluster, err := c.awaitController()
-	if err == nil && cluster.RunningJobs > 0 {
-		cluster, err = c.awaitNodes()
-	}
 	if err != nil {
-		return fmt.Errorf("%w\ncannot tell whether jobs are running; \"quad down --keep-jobs\" stops the daemons regardless", err)
+		return cannotTell(err)
 	}
-	if err := permits(fate, cluster); err != nil {
-		return err
+	// A job on a silent node may have ended unreported, so that count must wait.
+	if c.findAgent(cluster, false) == nil {
+		if err := permits(fate, cluster); err != nil {
+			return err
+		}
 	}
 
 	if err := c.close(cluster); err != nil {
@@ -119,15 +119,22 @@ func (c *Cluster) empty(fate Fate) (err error) {
 		return err
 	}
 	// Until the controller has missed its agents, it would give them work.
-	_, err = c.await(stopGrace, func(cluster *api.Cluster) (*daemon.Daemon, error) {
-		for _, n := range cluster.Nodes {
-			if n.Responding {
-				return &daemon.Daemon{Home: c.Home, Node: n.Name}, nil
-			}
-		}
-		return nil, nil
-	})
+	_, err = c.await(stopGrace, func(cluster *api.Cluster) (*daemon.Daemon, error) { return c.findAgent(cluster, true), nil })
 	return err
+}
+
+func cannotTell(cause error) error {
+	return fmt.Errorf("%w\ncannot tell whether jobs are running; \"quad down --keep-jobs\" stops the daemons regardless", cause)
+}
+
+// findAgent returns an agent that is responding, or one that is not, or nil.
+func (c *Cluster) findAgent(cluster *api.Cluster, responding bool) *daemon.Daemon {
+	for _, n := range cluster.Nodes {
+		if n.Responding == responding {
+			return &daemon.Daemon{Home: c.Home, Node: n.Name}
+		}
+	}
+	return nil
 }
 
 func permits(fate Fate, cluster *api.Cluster) error {
@@ -147,6 +154,9 @@ func (c *Cluster) endJobs(fate Fate) error {
 	cluster, err := daemon.Ask(c.Home)
 	if err != nil || cluster.RunningJobs == 0 {
 		return err
+	}
+	if cluster, err = c.awaitNodes(); err != nil {
+		return cannotTell(err)
 	}
 	if err := permits(fate, cluster); err != nil {
 		return err
