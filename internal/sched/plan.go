@@ -46,7 +46,11 @@ func (o *pool) planAhead(r rank, now int64) {
 // revisePlans drops the plans whose time has come, and brings others forward.
 func (o *pool) revisePlans(now int64) {
 	for _, l := range o.heads {
-		switch p := l.class.partition; {
+		p := l.class.partition
+		if p.plan != nil {
+			o.planAhead(l.first, now) // a newcomer ahead may displace this plan
+		}
+		switch {
 		case p.plan == nil:
 		case p.plan.at() <= now:
 			o.drop(p)

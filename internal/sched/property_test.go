@@ -206,6 +206,7 @@ func (c *cluster) soonest(j *job.Job, running []*job.Job) int64 {
 func TestBackfillNeverDelaysFirstJob(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := newCluster(t, drawSite(t))
+		c.private = map[uint32]bool{1: true, 2: true} // as a forecast would find them
 		order := func(j *job.Job) rank { return c.queued[j.Id].rank(j.Id, 0) }
 		c.onStart = func(j *job.Job, a *job.Allocation) {
 			first := j

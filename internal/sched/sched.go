@@ -43,6 +43,7 @@ type Scheduler struct {
 	// parked holds the classes that cannot start however long they wait, by key.
 	parked btree.Map[string, obstacle]
 	// private holds the users who have asked for nodes shared with nobody else.
+	// Their jobs get classes of their own; those queued before keep off such nodes.
 	private map[uint32]bool
 	// Whether any node has come or gone since the classes were last sorted.
 	nodesCame, nodesWent bool
