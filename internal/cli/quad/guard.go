@@ -5,14 +5,19 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"quad/internal/api"
 	"quad/internal/job"
 )
 
+// echoTime is how long more signals count as the first. One often comes twice:
+// timeout(1) sends it to its child, and then to the whole process group.
+const echoTime = time.Second
+
 // guard cancels a job when the command that shows its output is told to end.
 // It works on a goroutine of its own, since that command may be stuck writing.
-// A second signal ends the command at once.
+// A later signal ends the command at once.
 type guard struct {
 	*console
 	// submitted takes the job. A signal that comes before it waits for it.
@@ -39,7 +44,7 @@ func newGuard(c *console) *guard {
 		case <-released:
 			return
 		case s := <-signals:
-			signal.Stop(signals)
+			time.AfterFunc(echoTime, func() { signal.Stop(signals) })
 			caught <- s.(syscall.Signal)
 		}
 		select {

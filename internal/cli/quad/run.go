@@ -52,6 +52,7 @@ standard input. No log is kept unless you give --output or --detach.`,
 	flags := command.Flags()
 	flags.SetInterspersed(false) // what follows the command is the command's
 	flags.SortFlags = false
+	flags.SetNormalizeFunc(plainName)
 	for _, plain := range plainFlags {
 		flags.StringP(plain.name, plain.short, "", plain.help)
 	}
@@ -148,8 +149,8 @@ func (c *console) runAttached(submission *api.SubmitRequest) error {
 	interrupt := guard.release()
 	if interrupt != 0 {
 		c.say(faint, "cancelled job %d", ref.Id)
-	} else if needsExplaining(page.Jobs) {
-		c.explainFailures(page.Jobs, advise)
+	} else {
+		c.explainRun(page.Jobs)
 	}
 	if err := c.conclude(page); interrupt == 0 {
 		return err
@@ -188,21 +189,14 @@ func (c *console) scratchFolder(workDir string) (folder string, err error) {
 	return "", errors.New("neither your home folder nor this one can hold the job's output; name a file with --output")
 }
 
-// needsExplaining is false for one command that ended by itself, whose status
-// and output say all that there is to say.
-func needsExplaining(jobs []*job.Job) bool {
+// explainRun says how a run went wrong, unless it is one command that ended by
+// itself, whose status and output say all that there is to say.
+func (c *console) explainRun(jobs []*job.Job) {
 	j := jobs[0]
-	return j.ArrayId != 0 || j.Result.GetExitCode() == 0 || j.Explanation() != "" || advise(j) != ""
-}
-
-func advise(j *job.Job) string {
-	switch arguments := j.Spec.Launch.Arguments; {
-	case j.State == job.State_TIMEOUT:
-		return "ask for longer with --time"
-	case j.State == job.State_OUT_OF_MEMORY:
-		return "ask for more with --memory"
-	case j.Result.GetExitCode() == notFound && len(arguments) == 1 && strings.Contains(arguments[0], " "):
-		return "for a shell command, use: quad run -- sh -c '...'"
+	if j.ArrayId != 0 || j.Result.GetExitCode() == 0 || j.Explanation() != "" {
+		c.explainFailures(jobs)
 	}
-	return ""
+	if command := j.Spec.Launch.Arguments[0]; j.Result.GetExitCode() == notFound && strings.Contains(command, " ") {
+		c.say(faint, "no shell reads the command; for one that needs a shell, use: quad run -- sh -c '...'")
+	}
 }

@@ -123,8 +123,8 @@ func TestRunReportsHowTheJobEnded(t *testing.T) {
 		{job.State_COMPLETED, &job.Result{}, 0, ""},
 		{job.State_FAILED, &job.Result{ExitCode: 3}, 3, ""},
 		{job.State_FAILED, &job.Result{Signal: 11}, 139, "quad: job 1 failed: killed by SIGSEGV\n"},
-		{job.State_TIMEOUT, &job.Result{Signal: 15, Message: "1:00 is up"}, 143, "quad: job 1 ran out of time: 1:00 is up; ask for longer with --time\n"},
-		{job.State_OUT_OF_MEMORY, &job.Result{Message: "over 1G"}, 1, "quad: job 1 ran out of memory: over 1G; ask for more with --memory\n"},
+		{job.State_TIMEOUT, &job.Result{Signal: 15, Message: "1:00 is up"}, 143, "quad: job 1 was stopped: 1:00 is up\n"},
+		{job.State_OUT_OF_MEMORY, &job.Result{Message: "over 1G"}, 1, "quad: job 1 was stopped: over 1G\n"},
 	} {
 		t.Run(c.state.String(), func(t *testing.T) {
 			s := newStage(t)
@@ -167,7 +167,7 @@ func TestRunKeepsTheLogAskedFor(t *testing.T) {
 func TestRunDetachedSubmitsWhatWasAsked(t *testing.T) {
 	s := newStage(t)
 	command := []string{"./bin/fit", "--cpus", "$(a b); 'c", ""}
-	flags := strings.Fields("-d -c 4 -m 2G -g a100:2 -t 2h -p gpu -a 1-9 --at-once 3")
+	flags := strings.Fields("-d -c 4 --mem 2G -g a100:2 -t 2h -p gpu -a 1-9 --at-once 3")
 	if got := s.run(func() error { return nil }, append(flags, command...)...); got != (clitest.Outcome{Stdout: "1\n"}) {
 		t.Fatalf("got %+v", got)
 	}

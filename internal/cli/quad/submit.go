@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"quad/internal/api"
 	"quad/internal/cli"
@@ -34,6 +35,17 @@ var plainFlags = [...]struct{ name, short, slurm, help string }{
 	{"partition", "p", "partition", "the `partition` to run in"},
 	{"name", "n", "job-name", "the job's `name` (default: the command's)"},
 	{"account", "", "account", "the `account` to record the job under"},
+}
+
+// plainName lets sbatch's name stand for a flag, since the controller's advice
+// uses those.
+func plainName(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+	for _, plain := range plainFlags {
+		if name == plain.slurm {
+			return pflag.NormalizedName(plain.name)
+		}
+	}
+	return pflag.NormalizedName(name)
 }
 
 type runFlags struct {

@@ -52,7 +52,7 @@ func (c *console) wait(refs []*job.Ref) error {
 	if err != nil {
 		return err
 	}
-	c.explainFailures(page.Jobs, func(*job.Job) string { return "" })
+	c.explainFailures(page.Jobs)
 	return c.conclude(page)
 }
 
@@ -67,9 +67,8 @@ func (c *console) explainWaiting(jobs []*job.Job) {
 	}
 }
 
-// explainFailures says what became of the ended jobs that did not complete,
-// each with the advice that there is for it.
-func (c *console) explainFailures(jobs []*job.Job, advise func(*job.Job) string) {
+// explainFailures says what became of the ended jobs that did not complete.
+func (c *console) explainFailures(jobs []*job.Job) {
 	failures := 0
 	for _, j := range jobs {
 		if j.State == job.State_COMPLETED {
@@ -81,9 +80,6 @@ func (c *console) explainFailures(jobs []*job.Job, advise func(*job.Job) string)
 		text := fmt.Sprintf("job %s %s", shorten(j.Label()), outcome(j.State))
 		if reason := why(j); reason != "" {
 			text += ": " + reason
-		}
-		if advice := advise(j); advice != "" {
-			text += "; " + advice
 		}
 		c.say(red, "%s", text)
 	}
@@ -97,10 +93,8 @@ func outcome(s job.State) string {
 	switch s {
 	case job.State_FAILED:
 		return "failed"
-	case job.State_TIMEOUT:
-		return "ran out of time"
-	case job.State_OUT_OF_MEMORY:
-		return "ran out of memory"
+	case job.State_TIMEOUT, job.State_OUT_OF_MEMORY:
+		return "was stopped" // its explanation names the limit
 	case job.State_NODE_FAIL:
 		return "lost a node"
 	case job.State_DEADLINE:
