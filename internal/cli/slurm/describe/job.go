@@ -16,16 +16,12 @@ import (
 	"quad/internal/timespec"
 )
 
-// State is the long name of the job's state. The enum's own String method would
-// first build the schema's descriptors, which takes longer than a short listing.
-func State(j *job.Job) string { return job.State_name[int32(j.State)] }
-
 // Reason says why the job waits, or why it ended badly.
 func Reason(j *job.Job) string {
 	if j.Reason == job.Reason_ReqNodeNotAvail && j.UnavailableNodes != "" {
 		return "ReqNodeNotAvail, UnavailableNodes:" + j.UnavailableNodes
 	}
-	return job.Reason_name[int32(j.Reason)]
+	return j.Reason.String()
 }
 
 // Start is when the job started or is expected to; zero when nobody knows.
@@ -182,7 +178,7 @@ func ShareGPUs(j *job.Job, share *job.Share) string {
 func MailEvents(d *job.Details) []string {
 	names := make([]string, len(d.GetMailEvents()))
 	for i, event := range d.GetMailEvents() {
-		names[i] = strings.TrimPrefix(job.MailEvent_name[int32(event)], "MAIL_")
+		names[i] = strings.TrimPrefix(event.String(), "MAIL_")
 	}
 	return names
 }

@@ -131,7 +131,7 @@ func NewJobJSON(j *job.Job, cluster string, now int64) JobJSON {
 		ArrayJobID: slurm.Set(j.ArrayId), ArrayMaxTasks: slurm.Set(spec.Array.GetThrottle()),
 		HetJobID: slurm.Set(0), HetJobOffset: slurm.Set(0),
 
-		JobState: [1]string{State(j)}, StateReason: job.Reason_name[int32(j.Reason)], Hold: j.Hold != job.Hold_NOT_HELD,
+		JobState: [1]string{j.State.String()}, StateReason: j.Reason.String(), Hold: j.Hold != job.Hold_NOT_HELD,
 		Priority: slurm.Set(j.Priority), Nice: spec.Nice, Dependency: j.Dependencies.Text(), RestartCount: j.Attempt,
 		ExitCode: slurm.NewExitJSON(j.Result), DerivedExitCode: slurm.NewExitJSON(nil), SystemComment: j.Explanation(),
 

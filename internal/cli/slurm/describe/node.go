@@ -96,9 +96,6 @@ func Members(nodes []*node.Node) map[string][]*node.Node {
 	return members
 }
 
-// PartitionState is the name of the partition's state, such as "UP".
-func PartitionState(p *node.Partition) string { return node.Partition_State_name[int32(p.State)] }
-
 // PartitionSharing is the partition's OverSubscribe setting.
 func PartitionSharing(p *node.Partition) string {
 	if p.Exclusive {

@@ -130,7 +130,7 @@ func NewPartitionJSON(p *node.Partition, members []*node.Node, cluster string) P
 	if p.Hidden {
 		out.Flags = append(out.Flags, "HIDDEN")
 	}
-	out.Partition.State[0] = PartitionState(p)
+	out.Partition.State[0] = p.State.String()
 	out.Nodes.Configured, out.Nodes.Total = hostlist.FoldSorted(p.Nodes), capacity.Nodes
 	out.CPUs.Total, out.TRES.Configured = capacity.Cpus, slurm.JobTRES(capacity).String()
 	out.Accounts.Allowed, out.Accounts.Deny = strings.Join(p.AllowAccounts, ","), strings.Join(p.DenyAccounts, ",")

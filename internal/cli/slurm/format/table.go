@@ -47,13 +47,14 @@ func (t *Table[R]) Add(row *R) {
 		f := &t.layout.Fields[i]
 		data = f.appendCell(data, cli.Printable(f.Cell(row)))
 	}
-	t.scratch = append(data, '\n')
+	data = append(data, '\n')
+	t.scratch = data
 
-	if len(t.scratch) > cap(t.block)-len(t.block) {
-		t.block = make([]byte, 0, max(fullBlock, len(t.scratch)))
+	if len(data) > cap(t.block)-len(t.block) {
+		t.block = make([]byte, 0, max(fullBlock, len(data)))
 	}
 	start := len(t.block)
-	t.block = append(t.block, t.scratch...)
+	t.block = append(t.block, data...)
 	t.lines = append(t.lines, line{t.block[start:], int32(keySize), int32(len(t.lines))})
 }
 

@@ -65,7 +65,7 @@ func (r *record) addStanding(j *job.Job, details bool) {
 	}
 	r.add("Priority=%d Nice=%d Account=%s QOS=%s%s", j.Priority, spec.Nice, slurm.OrNull(spec.Account), slurm.OrNull(spec.Qos), wckey)
 	r.add("JobState=%s Reason=%s Dependency=%s",
-		describe.State(j), strings.ReplaceAll(describe.Reason(j), " ", "_"), slurm.OrNull(j.Dependencies.Text()))
+		j.State, strings.ReplaceAll(describe.Reason(j), " ", "_"), slurm.OrNull(j.Dependencies.Text()))
 	r.add("Requeue=%d Restarts=%d BatchFlag=1 Reboot=0 ExitCode=%s", describe.Bit(spec.Details.GetRequeue()), j.Attempt, slurm.ExitCode(j.Result))
 	if details {
 		r.add("DerivedExitCode=0:0")
@@ -169,7 +169,7 @@ func showSteps(s *session, ids string) error {
 	return writeRecords(s, page.Jobs, "job steps", func(j *job.Job) (r record) {
 		head := &job.Allocation{Shares: j.Allocation.Shares[:1]}
 		r.add("StepId=%s UserId=%d StartTime=%s TimeLimit=UNLIMITED", describe.StepID(j), j.Spec.Uid, clock.Format(j.StartedAt, "Unknown"))
-		r.add("State=%s Partition=%s NodeList=%s", describe.State(j), j.Partition(), head.Head())
+		r.add("State=%s Partition=%s NodeList=%s", j.State, j.Partition(), head.Head())
 		r.add("Nodes=1 CPUs=%d Tasks=1 Name=batch Network=(null)", head.Totals().Cpus)
 		r.add("TRES=%s", slurm.UnbilledTRES(head.Totals()))
 		return r

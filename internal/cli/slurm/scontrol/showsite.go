@@ -146,7 +146,7 @@ func partitionRecord(p *node.Partition, members []*node.Node) (r record) {
 	r.add("Nodes=%s", slurm.OrNull(hostlist.FoldSorted(p.Nodes)))
 	r.add("PriorityJobFactor=1 PriorityTier=%d RootOnly=NO ReqResv=NO OverSubscribe=%s", p.Tier, describe.PartitionSharing(p))
 	r.add("OverTimeLimit=NONE PreemptMode=OFF")
-	r.add("State=%s TotalCPUs=%d TotalNodes=%d SelectTypeParameters=NONE", describe.PartitionState(p), capacity.Cpus, capacity.Nodes)
+	r.add("State=%s TotalCPUs=%d TotalNodes=%d SelectTypeParameters=NONE", p.State.String(), capacity.Cpus, capacity.Nodes)
 	r.add("JobDefaults=(null)")
 	r.add("%s %s", memorySetting("DefMem", p.DefaultMemoryPerCpu, p.DefaultMemoryPerNode), memorySetting("MaxMem", p.MaxMemoryPerCpu, p.MaxMemoryPerNode))
 	r.add("TRES=%s", slurm.OrNull(slurm.JobTRES(capacity).String()))

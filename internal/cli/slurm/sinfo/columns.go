@@ -121,7 +121,7 @@ func partitionColumns() columns {
 			Text: name, Number: func(r *row) int64 { return int64(r.position) }},
 		{Letter: 'a', Name: "Available", Header: "AVAIL", Help: "the partition's state",
 			Text: func(r *row) string {
-				return strings.TrimSuffix(strings.ToLower(describe.PartitionState(r.partition)), "ive")
+				return strings.TrimSuffix(strings.ToLower(r.partition.State.String()), "ive")
 			}},
 		timeLimit(column{Letter: 'l', Name: "Time", Header: "TIMELIMIT", Help: "the longest time limit"}, "infinite", (*node.Partition).GetMaxTime),
 		timeLimit(column{Letter: 'L', Name: "DefaultTime", Header: "DEFAULTTIME", Help: "the default time limit"}, "n/a", (*node.Partition).GetDefaultTime),

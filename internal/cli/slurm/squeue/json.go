@@ -34,7 +34,7 @@ func (s *settings) writeJSON(p *cli.Process) error {
 
 func (s *settings) writeStates(p *cli.Process) error {
 	var states []stateJSON
-	last, err := s.list(p, 0, func(r *row) { states = append(states, stateJSON{r.Label(), [1]string{describe.State(r.Job)}}) })
+	last, err := s.list(p, 0, func(r *row) { states = append(states, stateJSON{r.Label(), [1]string{r.State.String()}}) })
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package squeue
 import (
 	"cmp"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 
@@ -30,6 +31,14 @@ func reference() []cli.Section {
 
 // defaultLabelLimit is how long a list of tasks may be, unless SLURM_BITSTR_LEN says.
 const defaultLabelLimit = 64
+
+// Nearly all that a listing allocates is pages that it has done with. Once it
+// proves long, it collects them less often; a short one is spared the call,
+// which stops the world.
+const (
+	longListing          = 500
+	longListingGCPercent = 400
+)
 
 // row is one line of the listing, with what all its lines share.
 type row struct {
@@ -107,7 +116,12 @@ func (s *settings) list(p *cli.Process, needs format.Traits, add func(*row)) (*r
 	if limit, err := strconv.Atoi(p.Getenv("SLURM_BITSTR_LEN")); err == nil {
 		r.labelLimit = limit
 	}
-	emit := func() { r.position++; add(r) }
+	emit := func() {
+		if r.position++; r.position == longListing {
+			debug.SetGCPercent(longListingGCPercent)
+		}
+		add(r)
+	}
 	begun := false
 	return r, p.Client().EachPage(s.request(needs), func(page *api.JobPage) error {
 		if !begun {
