@@ -26,13 +26,6 @@ import (
 	"quad/internal/timeline"
 )
 
-// Config is the site to schedule. Its order of nodes breaks ties, and is what
-// "contiguous" refers to.
-type Config struct {
-	Nodes      []*node.Node
-	Partitions []*node.Partition
-}
-
 // Scheduler holds the queue and what is free. A change to the site needs a new one.
 type Scheduler struct {
 	*site
