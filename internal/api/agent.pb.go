@@ -23,6 +23,9 @@ type Report struct {
 	// Each is sent again after every hello, until it is acknowledged.
 	Ended []*Ended   `protobuf:"bytes,2,rep,name=ended,proto3" json:"ended,omitempty"`
 	Load  *node.Load `protobuf:"bytes,3,opt,name=load,proto3" json:"load,omitempty"`
+	// What running scripts and steps have used so far.
+	Samples []*Sample `protobuf:"bytes,4,rep,name=samples,proto3" json:"samples,omitempty"`
+	Health  *Health   `protobuf:"bytes,5,opt,name=health,proto3" json:"health,omitempty"`
 }
 
 func (x *Report) Reset() {
@@ -52,8 +55,68 @@ func (x *Report) GetLoad() *node.Load {
 	return nil
 }
 
-// Hello, with the ended runs of the same report, names every run that the node
-// knows of. The controller launches again any other that it gave to this
+func (x *Report) GetSamples() []*Sample {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
+
+func (x *Report) GetHealth() *Health {
+	if x != nil {
+		return x.Health
+	}
+	return nil
+}
+
+type Sample struct {
+	unknownFields []byte
+	Run           *job.Run   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	Usage         *job.Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+}
+
+func (x *Sample) Reset() {
+	*x = Sample{}
+}
+
+func (*Sample) ProtoMessage() {}
+
+func (x *Sample) GetRun() *job.Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *Sample) GetUsage() *job.Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+// Health is the outcome of the site's health check, or a failed prolog or epilog.
+// A fault drains the node, and a later report of none lifts that drain.
+type Health struct {
+	unknownFields []byte
+	Fault         string `protobuf:"bytes,1,opt,name=fault,proto3" json:"fault,omitempty"`
+}
+
+func (x *Health) Reset() {
+	*x = Health{}
+}
+
+func (*Health) ProtoMessage() {}
+
+func (x *Health) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
+// Hello, with the ended runs of the same report, names every run of a job that
+// the node knows of; steps need no mention. The controller launches again any other that it gave to this
 // incarnation, so the list must be complete.
 type Hello struct {
 	unknownFields []byte
@@ -89,6 +152,8 @@ func (x *Hello) GetRunning() []*job.Run {
 	return nil
 }
 
+// Ended is sent by each node of a job, and of a step, once none of its processes
+// is left there. The steps of a run are reported before the run.
 type Ended struct {
 	unknownFields []byte
 	Run           *job.Run    `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -124,8 +189,14 @@ type Orders struct {
 	Blobs []*Blob `protobuf:"bytes,2,rep,name=blobs,proto3" json:"blobs,omitempty"`
 	// Jobs whose script starts on this node, complete with spec and allocation.
 	Launches []*job.Job `protobuf:"bytes,3,rep,name=launches,proto3" json:"launches,omitempty"`
-	Controls []*Control `protobuf:"bytes,4,rep,name=controls,proto3" json:"controls,omitempty"`
-	Signals  []*Signal  `protobuf:"bytes,5,rep,name=signals,proto3" json:"signals,omitempty"`
+	// Jobs that have a share of this node and no script here. Each lasts until it
+	// is stopped or its time is up. They come with no blobs.
+	Holds []*job.Job `protobuf:"bytes,7,rep,name=holds,proto3" json:"holds,omitempty"`
+	// Steps with a share of this node, which their owner may now start. One that
+	// is still open is sent again after every hello.
+	Steps    []*job.Step `protobuf:"bytes,8,rep,name=steps,proto3" json:"steps,omitempty"`
+	Controls []*Control  `protobuf:"bytes,4,rep,name=controls,proto3" json:"controls,omitempty"`
+	Signals  []*Signal   `protobuf:"bytes,5,rep,name=signals,proto3" json:"signals,omitempty"`
 	// These results are on the controller's disk.
 	Acknowledged []*job.Run `protobuf:"bytes,6,rep,name=acknowledged,proto3" json:"acknowledged,omitempty"`
 }
@@ -153,6 +224,20 @@ func (x *Orders) GetBlobs() []*Blob {
 func (x *Orders) GetLaunches() []*job.Job {
 	if x != nil {
 		return x.Launches
+	}
+	return nil
+}
+
+func (x *Orders) GetHolds() []*job.Job {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
+func (x *Orders) GetSteps() []*job.Step {
+	if x != nil {
+		return x.Steps
 	}
 	return nil
 }
@@ -188,6 +273,7 @@ type Site struct {
 	KillWait int64 `protobuf:"varint,3,opt,name=kill_wait,json=killWait,proto3" json:"killWait,omitempty"`
 	// The node as the controller schedules it.
 	Hardware *node.Hardware `protobuf:"bytes,4,opt,name=hardware,proto3" json:"hardware,omitempty"`
+	Hooks    *Hooks         `protobuf:"bytes,5,opt,name=hooks,proto3" json:"hooks,omitempty"`
 }
 
 func (x *Site) Reset() {
@@ -224,6 +310,90 @@ func (x *Site) GetHardware() *node.Hardware {
 	return nil
 }
 
+func (x *Site) GetHooks() *Hooks {
+	if x != nil {
+		return x.Hooks
+	}
+	return nil
+}
+
+// Hooks are the site's programs, by absolute path, which a node runs as the
+// agent's user. Empty means none.
+type Hooks struct {
+	unknownFields []byte
+	// Before anything of a job runs on the node, and after all of it has gone.
+	Prolog string `protobuf:"bytes,1,opt,name=prolog,proto3" json:"prolog,omitempty"`
+	Epilog string `protobuf:"bytes,2,opt,name=epilog,proto3" json:"epilog,omitempty"`
+	// When the agent starts, and at every interval.
+	HealthCheck    string `protobuf:"bytes,3,opt,name=health_check,json=healthCheck,proto3" json:"healthCheck,omitempty"`
+	HealthInterval int64  `protobuf:"varint,4,opt,name=health_interval,json=healthInterval,proto3" json:"healthInterval,omitempty"`
+	// How long any of them may take.
+	Timeout int64 `protobuf:"varint,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
+}
+
+func (x *Hooks) Reset() {
+	*x = Hooks{}
+}
+
+func (*Hooks) ProtoMessage() {}
+
+func (x *Hooks) GetProlog() string {
+	if x != nil {
+		return x.Prolog
+	}
+	return ""
+}
+
+func (x *Hooks) GetEpilog() string {
+	if x != nil {
+		return x.Epilog
+	}
+	return ""
+}
+
+func (x *Hooks) GetHealthCheck() string {
+	if x != nil {
+		return x.HealthCheck
+	}
+	return ""
+}
+
+func (x *Hooks) GetHealthInterval() int64 {
+	if x != nil {
+		return x.HealthInterval
+	}
+	return 0
+}
+
+func (x *Hooks) GetTimeout() int64 {
+	if x != nil {
+		return x.Timeout
+	}
+	return 0
+}
+
+// Knock is the first message on a node's door, the socket at which commands
+// reach their jobs' shepherds.
+type Knock struct {
+	unknownFields []byte
+	// Whom a relay has established to be calling. It counts only when the process
+	// that connected runs as the agent's user; otherwise that process is the caller.
+	Uid *uint32 `protobuf:"varint,1,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+}
+
+func (x *Knock) Reset() {
+	*x = Knock{}
+}
+
+func (*Knock) ProtoMessage() {}
+
+func (x *Knock) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
+}
+
 type Blob struct {
 	unknownFields []byte
 	Digest        []byte `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
@@ -250,7 +420,8 @@ func (x *Blob) GetData() []byte {
 	return nil
 }
 
-// Control is the state that a run should be in. Repeating one does no harm.
+// Control is the state that a run should be in. Repeating one does no harm. For
+// a step it has only a stop.
 type Control struct {
 	unknownFields []byte
 	Run           *job.Run  `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -342,6 +513,7 @@ func (m *Report) CloneVT() *Report {
 	}
 	r := new(Report)
 	r.Hello = m.Hello.CloneVT()
+	r.Health = m.Health.CloneVT()
 	if rhs := m.Ended; rhs != nil {
 		r.Ended = make([]*Ended, len(rhs))
 		for k, v := range rhs {
@@ -351,6 +523,12 @@ func (m *Report) CloneVT() *Report {
 	if rhs := m.Load; rhs != nil {
 		r.Load = rhs.CloneVT()
 	}
+	if rhs := m.Samples; rhs != nil {
+		r.Samples = make([]*Sample, len(rhs))
+		for k, v := range rhs {
+			r.Samples[k] = v.CloneVT()
+		}
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
 	}
@@ -358,6 +536,43 @@ func (m *Report) CloneVT() *Report {
 }
 
 func (m *Report) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Sample) CloneVT() *Sample {
+	if m == nil {
+		return (*Sample)(nil)
+	}
+	r := new(Sample)
+	if rhs := m.Run; rhs != nil {
+		r.Run = rhs.CloneVT()
+	}
+	if rhs := m.Usage; rhs != nil {
+		r.Usage = rhs.CloneVT()
+	}
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Sample) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Health) CloneVT() *Health {
+	if m == nil {
+		return (*Health)(nil)
+	}
+	r := new(Health)
+	r.Fault = m.Fault
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Health) CloneMessageVT() protobuf_go_lite.CloneMessage {
 	return m.CloneVT()
 }
 
@@ -425,6 +640,18 @@ func (m *Orders) CloneVT() *Orders {
 			r.Launches[k] = v.CloneVT()
 		}
 	}
+	if rhs := m.Holds; rhs != nil {
+		r.Holds = make([]*job.Job, len(rhs))
+		for k, v := range rhs {
+			r.Holds[k] = v.CloneVT()
+		}
+	}
+	if rhs := m.Steps; rhs != nil {
+		r.Steps = make([]*job.Step, len(rhs))
+		for k, v := range rhs {
+			r.Steps[k] = v.CloneVT()
+		}
+	}
 	if rhs := m.Controls; rhs != nil {
 		r.Controls = make([]*Control, len(rhs))
 		for k, v := range rhs {
@@ -461,6 +688,7 @@ func (m *Site) CloneVT() *Site {
 	r.Cluster = m.Cluster
 	r.ClusterId = m.ClusterId
 	r.KillWait = m.KillWait
+	r.Hooks = m.Hooks.CloneVT()
 	if rhs := m.Hardware; rhs != nil {
 		r.Hardware = rhs.CloneVT()
 	}
@@ -471,6 +699,45 @@ func (m *Site) CloneVT() *Site {
 }
 
 func (m *Site) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Hooks) CloneVT() *Hooks {
+	if m == nil {
+		return (*Hooks)(nil)
+	}
+	r := new(Hooks)
+	r.Prolog = m.Prolog
+	r.Epilog = m.Epilog
+	r.HealthCheck = m.HealthCheck
+	r.HealthInterval = m.HealthInterval
+	r.Timeout = m.Timeout
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Hooks) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Knock) CloneVT() *Knock {
+	if m == nil {
+		return (*Knock)(nil)
+	}
+	r := new(Knock)
+	if rhs := m.Uid; rhs != nil {
+		tmpVal := *rhs
+		r.Uid = &tmpVal
+	}
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Knock) CloneMessageVT() protobuf_go_lite.CloneMessage {
 	return m.CloneVT()
 }
 
@@ -568,11 +835,72 @@ func (this *Report) EqualVT(that *Report) bool {
 	if !this.Load.EqualVT(that.Load) {
 		return false
 	}
+	if len(this.Samples) != len(that.Samples) {
+		return false
+	}
+	for i, vx := range this.Samples {
+		vy := that.Samples[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &Sample{}
+			}
+			if q == nil {
+				q = &Sample{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
+	if !this.Health.EqualVT(that.Health) {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
 func (this *Report) EqualMessageVT(thatMsg any) bool {
 	that, ok := thatMsg.(*Report)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Sample) EqualVT(that *Sample) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if !this.Run.EqualVT(that.Run) {
+		return false
+	}
+	if !this.Usage.EqualVT(that.Usage) {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Sample) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Sample)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Health) EqualVT(that *Health) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if this.Fault != that.Fault {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Health) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Health)
 	if !ok {
 		return false
 	}
@@ -733,6 +1061,40 @@ func (this *Orders) EqualVT(that *Orders) bool {
 			}
 		}
 	}
+	if len(this.Holds) != len(that.Holds) {
+		return false
+	}
+	for i, vx := range this.Holds {
+		vy := that.Holds[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &job.Job{}
+			}
+			if q == nil {
+				q = &job.Job{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
+	if len(this.Steps) != len(that.Steps) {
+		return false
+	}
+	for i, vx := range this.Steps {
+		vy := that.Steps[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &job.Step{}
+			}
+			if q == nil {
+				q = &job.Step{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -761,11 +1123,64 @@ func (this *Site) EqualVT(that *Site) bool {
 	if !this.Hardware.EqualVT(that.Hardware) {
 		return false
 	}
+	if !this.Hooks.EqualVT(that.Hooks) {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
 func (this *Site) EqualMessageVT(thatMsg any) bool {
 	that, ok := thatMsg.(*Site)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Hooks) EqualVT(that *Hooks) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if this.Prolog != that.Prolog {
+		return false
+	}
+	if this.Epilog != that.Epilog {
+		return false
+	}
+	if this.HealthCheck != that.HealthCheck {
+		return false
+	}
+	if this.HealthInterval != that.HealthInterval {
+		return false
+	}
+	if this.Timeout != that.Timeout {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Hooks) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Hooks)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Knock) EqualVT(that *Knock) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if p, q := this.Uid, that.Uid; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Knock) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Knock)
 	if !ok {
 		return false
 	}
@@ -879,6 +1294,22 @@ func (x *Report) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("load")
 		x.Load.MarshalProtoJSON(s.WithField("load"))
 	}
+	if len(x.Samples) > 0 || s.HasField("samples") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("samples")
+		s.WriteArrayStart()
+		var wroteElement bool
+		for _, element := range x.Samples {
+			s.WriteMoreIf(&wroteElement)
+			element.MarshalProtoJSON(s.WithField("samples"))
+		}
+		s.WriteArrayEnd()
+	}
+	if x.Health != nil || s.HasField("health") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("health")
+		x.Health.MarshalProtoJSON(s.WithField("health"))
+	}
 	s.WriteObjectEnd()
 }
 
@@ -928,12 +1359,137 @@ func (x *Report) UnmarshalProtoJSON(s *json.UnmarshalState) {
 			}
 			x.Load = &node.Load{}
 			x.Load.UnmarshalProtoJSON(s.WithField("load", true))
+		case "samples":
+			s.AddField("samples")
+			if s.ReadNil() {
+				x.Samples = nil
+				return
+			}
+			s.ReadArray(func() {
+				if s.ReadNil() {
+					x.Samples = append(x.Samples, nil)
+					return
+				}
+				v := &Sample{}
+				v.UnmarshalProtoJSON(s.WithField("samples", false))
+				if s.Err() != nil {
+					return
+				}
+				x.Samples = append(x.Samples, v)
+			})
+		case "health":
+			if s.ReadNil() {
+				x.Health = nil
+				return
+			}
+			x.Health = &Health{}
+			x.Health.UnmarshalProtoJSON(s.WithField("health", true))
 		}
 	})
 }
 
 // UnmarshalJSON unmarshals the Report from JSON.
 func (x *Report) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Sample message to JSON.
+func (x *Sample) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Run != nil || s.HasField("run") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("run")
+		x.Run.MarshalProtoJSON(s.WithField("run"))
+	}
+	if x.Usage != nil || s.HasField("usage") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("usage")
+		x.Usage.MarshalProtoJSON(s.WithField("usage"))
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Sample to JSON.
+func (x *Sample) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Sample message from JSON.
+func (x *Sample) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "run":
+			if s.ReadNil() {
+				x.Run = nil
+				return
+			}
+			x.Run = &job.Run{}
+			x.Run.UnmarshalProtoJSON(s.WithField("run", true))
+		case "usage":
+			if s.ReadNil() {
+				x.Usage = nil
+				return
+			}
+			x.Usage = &job.Usage{}
+			x.Usage.UnmarshalProtoJSON(s.WithField("usage", true))
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Sample from JSON.
+func (x *Sample) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Health message to JSON.
+func (x *Health) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Fault != "" || s.HasField("fault") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("fault")
+		s.WriteString(x.Fault)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Health to JSON.
+func (x *Health) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Health message from JSON.
+func (x *Health) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "fault":
+			s.AddField("fault")
+			x.Fault = s.ReadString()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Health from JSON.
+func (x *Health) UnmarshalJSON(b []byte) error {
 	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
 }
 
@@ -1146,6 +1702,28 @@ func (x *Orders) MarshalProtoJSON(s *json.MarshalState) {
 		}
 		s.WriteArrayEnd()
 	}
+	if len(x.Holds) > 0 || s.HasField("holds") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("holds")
+		s.WriteArrayStart()
+		var wroteElement bool
+		for _, element := range x.Holds {
+			s.WriteMoreIf(&wroteElement)
+			element.MarshalProtoJSON(s.WithField("holds"))
+		}
+		s.WriteArrayEnd()
+	}
+	if len(x.Steps) > 0 || s.HasField("steps") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("steps")
+		s.WriteArrayStart()
+		var wroteElement bool
+		for _, element := range x.Steps {
+			s.WriteMoreIf(&wroteElement)
+			element.MarshalProtoJSON(s.WithField("steps"))
+		}
+		s.WriteArrayEnd()
+	}
 	s.WriteObjectEnd()
 }
 
@@ -1260,6 +1838,42 @@ func (x *Orders) UnmarshalProtoJSON(s *json.UnmarshalState) {
 				}
 				x.Acknowledged = append(x.Acknowledged, v)
 			})
+		case "holds":
+			s.AddField("holds")
+			if s.ReadNil() {
+				x.Holds = nil
+				return
+			}
+			s.ReadArray(func() {
+				if s.ReadNil() {
+					x.Holds = append(x.Holds, nil)
+					return
+				}
+				v := &job.Job{}
+				v.UnmarshalProtoJSON(s.WithField("holds", false))
+				if s.Err() != nil {
+					return
+				}
+				x.Holds = append(x.Holds, v)
+			})
+		case "steps":
+			s.AddField("steps")
+			if s.ReadNil() {
+				x.Steps = nil
+				return
+			}
+			s.ReadArray(func() {
+				if s.ReadNil() {
+					x.Steps = append(x.Steps, nil)
+					return
+				}
+				v := &job.Step{}
+				v.UnmarshalProtoJSON(s.WithField("steps", false))
+				if s.Err() != nil {
+					return
+				}
+				x.Steps = append(x.Steps, v)
+			})
 		}
 	})
 }
@@ -1297,6 +1911,11 @@ func (x *Site) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("hardware")
 		x.Hardware.MarshalProtoJSON(s.WithField("hardware"))
 	}
+	if x.Hooks != nil || s.HasField("hooks") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("hooks")
+		x.Hooks.MarshalProtoJSON(s.WithField("hooks"))
+	}
 	s.WriteObjectEnd()
 }
 
@@ -1330,12 +1949,140 @@ func (x *Site) UnmarshalProtoJSON(s *json.UnmarshalState) {
 			}
 			x.Hardware = &node.Hardware{}
 			x.Hardware.UnmarshalProtoJSON(s.WithField("hardware", true))
+		case "hooks":
+			if s.ReadNil() {
+				x.Hooks = nil
+				return
+			}
+			x.Hooks = &Hooks{}
+			x.Hooks.UnmarshalProtoJSON(s.WithField("hooks", true))
 		}
 	})
 }
 
 // UnmarshalJSON unmarshals the Site from JSON.
 func (x *Site) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Hooks message to JSON.
+func (x *Hooks) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Prolog != "" || s.HasField("prolog") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("prolog")
+		s.WriteString(x.Prolog)
+	}
+	if x.Epilog != "" || s.HasField("epilog") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("epilog")
+		s.WriteString(x.Epilog)
+	}
+	if x.HealthCheck != "" || s.HasField("healthCheck") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("healthCheck")
+		s.WriteString(x.HealthCheck)
+	}
+	if x.HealthInterval != 0 || s.HasField("healthInterval") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("healthInterval")
+		s.WriteInt64(x.HealthInterval)
+	}
+	if x.Timeout != 0 || s.HasField("timeout") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("timeout")
+		s.WriteInt64(x.Timeout)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Hooks to JSON.
+func (x *Hooks) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Hooks message from JSON.
+func (x *Hooks) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "prolog":
+			s.AddField("prolog")
+			x.Prolog = s.ReadString()
+		case "epilog":
+			s.AddField("epilog")
+			x.Epilog = s.ReadString()
+		case "health_check", "healthCheck":
+			s.AddField("health_check")
+			x.HealthCheck = s.ReadString()
+		case "health_interval", "healthInterval":
+			s.AddField("health_interval")
+			x.HealthInterval = s.ReadInt64()
+		case "timeout":
+			s.AddField("timeout")
+			x.Timeout = s.ReadInt64()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Hooks from JSON.
+func (x *Hooks) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Knock message to JSON.
+func (x *Knock) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Uid != nil {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("uid")
+		s.WriteUint32(*x.Uid)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Knock to JSON.
+func (x *Knock) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Knock message from JSON.
+func (x *Knock) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "uid":
+			s.AddField("uid")
+			if s.ReadNil() {
+				x.Uid = nil
+				return
+			}
+			t := s.ReadUint32()
+			x.Uid = &t
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Knock from JSON.
+func (x *Knock) UnmarshalJSON(b []byte) error {
 	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
 }
 
@@ -1563,6 +2310,28 @@ func (m *Report) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Health != nil {
+		size, err := m.Health.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x2a
+	}
+	if len(m.Samples) > 0 {
+		for iNdEx := len(m.Samples) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Samples[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x22
+		}
+	}
 	if m.Load != nil {
 		size, err := m.Load.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -1592,6 +2361,99 @@ func (m *Report) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		}
 		i -= size
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Sample) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Sample) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Sample) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Usage != nil {
+		size, err := m.Usage.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x12
+	}
+	if m.Run != nil {
+		size, err := m.Run.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Health) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Health) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Health) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Fault) > 0 {
+		i -= len(m.Fault)
+		copy(dAtA[i:], m.Fault)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Fault)))
 		i--
 		dAtA[i] = 0xa
 	}
@@ -1743,6 +2605,30 @@ func (m *Orders) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Steps) > 0 {
+		for iNdEx := len(m.Steps) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Steps[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x42
+		}
+	}
+	if len(m.Holds) > 0 {
+		for iNdEx := len(m.Holds) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Holds[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x3a
+		}
+	}
 	if len(m.Acknowledged) > 0 {
 		for iNdEx := len(m.Acknowledged) - 1; iNdEx >= 0; iNdEx-- {
 			size, err := m.Acknowledged[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
@@ -1846,6 +2732,16 @@ func (m *Site) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Hooks != nil {
+		size, err := m.Hooks.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x2a
+	}
 	if m.Hardware != nil {
 		size, err := m.Hardware.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -1874,6 +2770,108 @@ func (m *Site) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Cluster)))
 		i--
 		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Hooks) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Hooks) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Hooks) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Timeout != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Timeout))
+		i--
+		dAtA[i] = 0x28
+	}
+	if m.HealthInterval != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.HealthInterval))
+		i--
+		dAtA[i] = 0x20
+	}
+	if len(m.HealthCheck) > 0 {
+		i -= len(m.HealthCheck)
+		copy(dAtA[i:], m.HealthCheck)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.HealthCheck)))
+		i--
+		dAtA[i] = 0x1a
+	}
+	if len(m.Epilog) > 0 {
+		i -= len(m.Epilog)
+		copy(dAtA[i:], m.Epilog)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Epilog)))
+		i--
+		dAtA[i] = 0x12
+	}
+	if len(m.Prolog) > 0 {
+		i -= len(m.Prolog)
+		copy(dAtA[i:], m.Prolog)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Prolog)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Knock) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Knock) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Knock) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Uid != nil {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(*m.Uid))
+		i--
+		dAtA[i] = 0x8
 	}
 	return len(dAtA) - i, nil
 }
@@ -2073,6 +3071,48 @@ func (m *Report) SizeVT() (n int) {
 		l = m.Load.SizeVT()
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
+	if len(m.Samples) > 0 {
+		for _, e := range m.Samples {
+			l = e.SizeVT()
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if m.Health != nil {
+		l = m.Health.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Sample) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Run != nil {
+		l = m.Run.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Usage != nil {
+		l = m.Usage.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Health) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Fault)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -2159,6 +3199,18 @@ func (m *Orders) SizeVT() (n int) {
 			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 		}
 	}
+	if len(m.Holds) > 0 {
+		for _, e := range m.Holds {
+			l = e.SizeVT()
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if len(m.Steps) > 0 {
+		for _, e := range m.Steps {
+			l = e.SizeVT()
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -2183,6 +3235,51 @@ func (m *Site) SizeVT() (n int) {
 	if m.Hardware != nil {
 		l = m.Hardware.SizeVT()
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Hooks != nil {
+		l = m.Hooks.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Hooks) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Prolog)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.Epilog)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.HealthCheck)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.HealthInterval != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.HealthInterval))
+	}
+	if m.Timeout != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Timeout))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Knock) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Uid != nil {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(*m.Uid))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -2355,6 +3452,222 @@ func (m *Report) UnmarshalVT(dAtA []byte) error {
 			if err := m.Load.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
+			iNdEx = postIndex
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Samples", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Samples = append(m.Samples, &Sample{})
+			if err := m.Samples[len(m.Samples)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Health", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Health == nil {
+				m.Health = &Health{}
+			}
+			if err := m.Health.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Sample) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Sample: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Sample: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Run", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Run == nil {
+				m.Run = &job.Run{}
+			}
+			if err := m.Run.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Usage", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Usage == nil {
+				m.Usage = &job.Usage{}
+			}
+			if err := m.Usage.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Health) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Health: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Health: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Fault", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Fault = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
@@ -2772,6 +4085,58 @@ func (m *Orders) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Holds", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Holds = append(m.Holds, &job.Job{})
+			if err := m.Holds[len(m.Holds)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 8:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Steps", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Steps = append(m.Steps, &job.Step{})
+			if err := m.Steps[len(m.Steps)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -2895,6 +4260,212 @@ func (m *Site) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Hooks", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Hooks == nil {
+				m.Hooks = &Hooks{}
+			}
+			if err := m.Hooks.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Hooks) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Hooks: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Hooks: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Prolog", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Prolog = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Epilog", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Epilog = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 3:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field HealthCheck", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.HealthCheck = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field HealthInterval", wireType)
+			}
+			m.HealthInterval = 0
+			m.HealthInterval, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Timeout", wireType)
+			}
+			m.Timeout = 0
+			m.Timeout, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Knock) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Knock: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Knock: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Uid", wireType)
+			}
+			var v uint32
+			v, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			m.Uid = &v
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])

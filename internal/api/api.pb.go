@@ -79,6 +79,8 @@ const (
 	ControlJobsRequest_UPDATE       ControlJobsRequest_Action = 10
 	// Writes the message to the job's error file.
 	ControlJobsRequest_NOTIFY ControlJobsRequest_Action = 11
+	// Ends a job that has no script, with the exit code and signal of "result".
+	ControlJobsRequest_FINISH ControlJobsRequest_Action = 12
 )
 
 // Enum value maps for ControlJobsRequest_Action.
@@ -96,6 +98,7 @@ var (
 		9:  "RESUME",
 		10: "UPDATE",
 		11: "NOTIFY",
+		12: "FINISH",
 	}
 	ControlJobsRequest_Action_value = map[string]int32{
 		"NO_ACTION":    0,
@@ -110,6 +113,7 @@ var (
 		"RESUME":       9,
 		"UPDATE":       10,
 		"NOTIFY":       11,
+		"FINISH":       12,
 	}
 )
 
@@ -261,7 +265,7 @@ type SubmitRequest struct {
 	// answer again, and no second job.
 	Key  []byte    `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	Spec *job.Spec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
-	// Starts with "#!".
+	// Starts with "#!". Only a batch job has one, or an environment.
 	Script []byte `protobuf:"bytes,3,opt,name=script,proto3" json:"script,omitempty"`
 	// NAME=value entries, each ended by a zero byte.
 	Environment []byte `protobuf:"bytes,4,opt,name=environment,proto3" json:"environment,omitempty"`
@@ -575,6 +579,7 @@ type Parts struct {
 	Details       bool `protobuf:"varint,3,opt,name=details,proto3" json:"details,omitempty"`
 	// The expected start of waiting jobs, which takes a simulation.
 	Estimates bool `protobuf:"varint,4,opt,name=estimates,proto3" json:"estimates,omitempty"`
+	Steps     bool `protobuf:"varint,5,opt,name=steps,proto3" json:"steps,omitempty"`
 }
 
 func (x *Parts) Reset() {
@@ -607,6 +612,13 @@ func (x *Parts) GetDetails() bool {
 func (x *Parts) GetEstimates() bool {
 	if x != nil {
 		return x.Estimates
+	}
+	return false
+}
+
+func (x *Parts) GetSteps() bool {
+	if x != nil {
+		return x.Steps
 	}
 	return false
 }
@@ -665,6 +677,9 @@ type ControlJobsRequest struct {
 	SignalScope   job.SignalScope           `protobuf:"varint,5,opt,name=signal_scope,json=signalScope,proto3" json:"signalScope,omitempty"`
 	Update        *JobUpdate                `protobuf:"bytes,6,opt,name=update,proto3" json:"update,omitempty"`
 	Message       string                    `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
+	// With CANCEL or SIGNAL: only that step of each job.
+	Step   *uint32     `protobuf:"varint,8,opt,name=step,proto3,oneof" json:"step,omitempty"`
+	Result *job.Result `protobuf:"bytes,9,opt,name=result,proto3" json:"result,omitempty"`
 }
 
 func (x *ControlJobsRequest) Reset() {
@@ -720,6 +735,20 @@ func (x *ControlJobsRequest) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *ControlJobsRequest) GetStep() uint32 {
+	if x != nil && x.Step != nil {
+		return *x.Step
+	}
+	return 0
+}
+
+func (x *ControlJobsRequest) GetResult() *job.Result {
+	if x != nil {
+		return x.Result
+	}
+	return nil
 }
 
 // JobUpdate holds the fields to change.
@@ -922,6 +951,184 @@ func (x *JobRequest) GetJob() *job.Ref {
 		return x.Job
 	}
 	return nil
+}
+
+type FollowJobRequest struct {
+	unknownFields []byte
+	// The job's own ID, even in an array.
+	Job uint64 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	// Cancel the job if the caller hangs up, and does not come back soon, unless
+	// it has a main step by then.
+	Tether bool `protobuf:"varint,2,opt,name=tether,proto3" json:"tether,omitempty"`
+}
+
+func (x *FollowJobRequest) Reset() {
+	*x = FollowJobRequest{}
+}
+
+func (*FollowJobRequest) ProtoMessage() {}
+
+func (x *FollowJobRequest) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *FollowJobRequest) GetTether() bool {
+	if x != nil {
+		return x.Tether
+	}
+	return false
+}
+
+type RunStepRequest struct {
+	unknownFields []byte
+	Key           []byte `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// The job's own ID, even in an array.
+	Job uint64 `protobuf:"varint,2,opt,name=job,proto3" json:"job,omitempty"`
+	// Carry on following this step, after a broken connection, and make none.
+	Resume    *uint32        `protobuf:"varint,3,opt,name=resume,proto3,oneof" json:"resume,omitempty"`
+	Name      string         `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	Shape     *job.StepShape `protobuf:"bytes,5,opt,name=shape,proto3" json:"shape,omitempty"`
+	TimeLimit int64          `protobuf:"varint,6,opt,name=time_limit,json=timeLimit,proto3" json:"timeLimit,omitempty"`
+	// The job, which must have no script, ends when this step does.
+	Main       bool   `protobuf:"varint,7,opt,name=main,proto3" json:"main,omitempty"`
+	SubmitLine string `protobuf:"bytes,8,opt,name=submit_line,json=submitLine,proto3" json:"submitLine,omitempty"`
+	SubmitHost string `protobuf:"bytes,9,opt,name=submit_host,json=submitHost,proto3" json:"submitHost,omitempty"`
+}
+
+func (x *RunStepRequest) Reset() {
+	*x = RunStepRequest{}
+}
+
+func (*RunStepRequest) ProtoMessage() {}
+
+func (x *RunStepRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *RunStepRequest) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *RunStepRequest) GetResume() uint32 {
+	if x != nil && x.Resume != nil {
+		return *x.Resume
+	}
+	return 0
+}
+
+func (x *RunStepRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RunStepRequest) GetShape() *job.StepShape {
+	if x != nil {
+		return x.Shape
+	}
+	return nil
+}
+
+func (x *RunStepRequest) GetTimeLimit() int64 {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return 0
+}
+
+func (x *RunStepRequest) GetMain() bool {
+	if x != nil {
+		return x.Main
+	}
+	return false
+}
+
+func (x *RunStepRequest) GetSubmitLine() string {
+	if x != nil {
+		return x.SubmitLine
+	}
+	return ""
+}
+
+func (x *RunStepRequest) GetSubmitHost() string {
+	if x != nil {
+		return x.SubmitHost
+	}
+	return ""
+}
+
+type StepNews struct {
+	unknownFields []byte
+	// Why there is no step yet.
+	Waiting string    `protobuf:"bytes,1,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Step    *job.Step `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	// With the first step of each call: its job, whole, and the cluster's name.
+	Job     *job.Job `protobuf:"bytes,3,opt,name=job,proto3" json:"job,omitempty"`
+	Cluster string   `protobuf:"bytes,4,opt,name=cluster,proto3" json:"cluster,omitempty"`
+}
+
+func (x *StepNews) Reset() {
+	*x = StepNews{}
+}
+
+func (*StepNews) ProtoMessage() {}
+
+func (x *StepNews) GetWaiting() string {
+	if x != nil {
+		return x.Waiting
+	}
+	return ""
+}
+
+func (x *StepNews) GetStep() *job.Step {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *StepNews) GetJob() *job.Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *StepNews) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+// TunnelRequest asks, in plain frames, for the connection to be joined to a
+// node's door. After the reply it carries bytes both ways.
+type TunnelRequest struct {
+	unknownFields []byte
+	Node          string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+}
+
+func (x *TunnelRequest) Reset() {
+	*x = TunnelRequest{}
+}
+
+func (*TunnelRequest) ProtoMessage() {}
+
+func (x *TunnelRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
 }
 
 type Script struct {
@@ -1399,6 +1606,7 @@ func (m *Parts) CloneVT() *Parts {
 	r.Launch = m.Launch
 	r.Details = m.Details
 	r.Estimates = m.Estimates
+	r.Steps = m.Steps
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
 	}
@@ -1448,6 +1656,13 @@ func (m *ControlJobsRequest) CloneVT() *ControlJobsRequest {
 	r.Message = m.Message
 	if rhs := m.Key; rhs != nil {
 		r.Key = slices.Clone(rhs)
+	}
+	if rhs := m.Step; rhs != nil {
+		tmpVal := *rhs
+		r.Step = &tmpVal
+	}
+	if rhs := m.Result; rhs != nil {
+		r.Result = rhs.CloneVT()
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
@@ -1577,6 +1792,93 @@ func (m *JobRequest) CloneVT() *JobRequest {
 }
 
 func (m *JobRequest) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *FollowJobRequest) CloneVT() *FollowJobRequest {
+	if m == nil {
+		return (*FollowJobRequest)(nil)
+	}
+	r := new(FollowJobRequest)
+	r.Job = m.Job
+	r.Tether = m.Tether
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *FollowJobRequest) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *RunStepRequest) CloneVT() *RunStepRequest {
+	if m == nil {
+		return (*RunStepRequest)(nil)
+	}
+	r := new(RunStepRequest)
+	r.Job = m.Job
+	r.Name = m.Name
+	r.TimeLimit = m.TimeLimit
+	r.Main = m.Main
+	r.SubmitLine = m.SubmitLine
+	r.SubmitHost = m.SubmitHost
+	if rhs := m.Key; rhs != nil {
+		r.Key = slices.Clone(rhs)
+	}
+	if rhs := m.Resume; rhs != nil {
+		tmpVal := *rhs
+		r.Resume = &tmpVal
+	}
+	if rhs := m.Shape; rhs != nil {
+		r.Shape = rhs.CloneVT()
+	}
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *RunStepRequest) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *StepNews) CloneVT() *StepNews {
+	if m == nil {
+		return (*StepNews)(nil)
+	}
+	r := new(StepNews)
+	r.Waiting = m.Waiting
+	r.Cluster = m.Cluster
+	if rhs := m.Step; rhs != nil {
+		r.Step = rhs.CloneVT()
+	}
+	if rhs := m.Job; rhs != nil {
+		r.Job = rhs.CloneVT()
+	}
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *StepNews) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *TunnelRequest) CloneVT() *TunnelRequest {
+	if m == nil {
+		return (*TunnelRequest)(nil)
+	}
+	r := new(TunnelRequest)
+	r.Node = m.Node
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *TunnelRequest) CloneMessageVT() protobuf_go_lite.CloneMessage {
 	return m.CloneVT()
 }
 
@@ -2006,6 +2308,9 @@ func (this *Parts) EqualVT(that *Parts) bool {
 	if this.Estimates != that.Estimates {
 		return false
 	}
+	if this.Steps != that.Steps {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -2089,6 +2394,12 @@ func (this *ControlJobsRequest) EqualVT(that *ControlJobsRequest) bool {
 		return false
 	}
 	if this.Message != that.Message {
+		return false
+	}
+	if p, q := this.Step, that.Step; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
+		return false
+	}
+	if !this.Result.EqualVT(that.Result) {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2243,6 +2554,118 @@ func (this *JobRequest) EqualVT(that *JobRequest) bool {
 
 func (this *JobRequest) EqualMessageVT(thatMsg any) bool {
 	that, ok := thatMsg.(*JobRequest)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *FollowJobRequest) EqualVT(that *FollowJobRequest) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if this.Job != that.Job {
+		return false
+	}
+	if this.Tether != that.Tether {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *FollowJobRequest) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*FollowJobRequest)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *RunStepRequest) EqualVT(that *RunStepRequest) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if string(this.Key) != string(that.Key) {
+		return false
+	}
+	if this.Job != that.Job {
+		return false
+	}
+	if p, q := this.Resume, that.Resume; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
+		return false
+	}
+	if this.Name != that.Name {
+		return false
+	}
+	if !this.Shape.EqualVT(that.Shape) {
+		return false
+	}
+	if this.TimeLimit != that.TimeLimit {
+		return false
+	}
+	if this.Main != that.Main {
+		return false
+	}
+	if this.SubmitLine != that.SubmitLine {
+		return false
+	}
+	if this.SubmitHost != that.SubmitHost {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *RunStepRequest) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*RunStepRequest)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *StepNews) EqualVT(that *StepNews) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if this.Waiting != that.Waiting {
+		return false
+	}
+	if !this.Step.EqualVT(that.Step) {
+		return false
+	}
+	if !this.Job.EqualVT(that.Job) {
+		return false
+	}
+	if this.Cluster != that.Cluster {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *StepNews) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*StepNews)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *TunnelRequest) EqualVT(that *TunnelRequest) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if this.Node != that.Node {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *TunnelRequest) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*TunnelRequest)
 	if !ok {
 		return false
 	}
@@ -3063,6 +3486,11 @@ func (x *Parts) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("estimates")
 		s.WriteBool(x.Estimates)
 	}
+	if x.Steps || s.HasField("steps") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("steps")
+		s.WriteBool(x.Steps)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -3092,6 +3520,9 @@ func (x *Parts) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "estimates":
 			s.AddField("estimates")
 			x.Estimates = s.ReadBool()
+		case "steps":
+			s.AddField("steps")
+			x.Steps = s.ReadBool()
 		}
 	})
 }
@@ -3275,6 +3706,16 @@ func (x *ControlJobsRequest) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("message")
 		s.WriteString(x.Message)
 	}
+	if x.Step != nil {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("step")
+		s.WriteUint32(*x.Step)
+	}
+	if x.Result != nil || s.HasField("result") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("result")
+		x.Result.MarshalProtoJSON(s.WithField("result"))
+	}
 	s.WriteObjectEnd()
 }
 
@@ -3321,6 +3762,21 @@ func (x *ControlJobsRequest) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "message":
 			s.AddField("message")
 			x.Message = s.ReadString()
+		case "step":
+			s.AddField("step")
+			if s.ReadNil() {
+				x.Step = nil
+				return
+			}
+			t := s.ReadUint32()
+			x.Step = &t
+		case "result":
+			if s.ReadNil() {
+				x.Result = nil
+				return
+			}
+			x.Result = &job.Result{}
+			x.Result.UnmarshalProtoJSON(s.WithField("result", true))
 		}
 	})
 }
@@ -3753,6 +4209,287 @@ func (x *JobRequest) UnmarshalProtoJSON(s *json.UnmarshalState) {
 
 // UnmarshalJSON unmarshals the JobRequest from JSON.
 func (x *JobRequest) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the FollowJobRequest message to JSON.
+func (x *FollowJobRequest) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Job != 0 || s.HasField("job") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("job")
+		s.WriteUint64(x.Job)
+	}
+	if x.Tether || s.HasField("tether") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("tether")
+		s.WriteBool(x.Tether)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the FollowJobRequest to JSON.
+func (x *FollowJobRequest) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the FollowJobRequest message from JSON.
+func (x *FollowJobRequest) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "job":
+			s.AddField("job")
+			x.Job = s.ReadUint64()
+		case "tether":
+			s.AddField("tether")
+			x.Tether = s.ReadBool()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the FollowJobRequest from JSON.
+func (x *FollowJobRequest) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the RunStepRequest message to JSON.
+func (x *RunStepRequest) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if len(x.Key) > 0 || s.HasField("key") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("key")
+		s.WriteBytes(x.Key)
+	}
+	if x.Job != 0 || s.HasField("job") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("job")
+		s.WriteUint64(x.Job)
+	}
+	if x.Resume != nil {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("resume")
+		s.WriteUint32(*x.Resume)
+	}
+	if x.Name != "" || s.HasField("name") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("name")
+		s.WriteString(x.Name)
+	}
+	if x.Shape != nil || s.HasField("shape") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("shape")
+		x.Shape.MarshalProtoJSON(s.WithField("shape"))
+	}
+	if x.TimeLimit != 0 || s.HasField("timeLimit") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("timeLimit")
+		s.WriteInt64(x.TimeLimit)
+	}
+	if x.Main || s.HasField("main") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("main")
+		s.WriteBool(x.Main)
+	}
+	if x.SubmitLine != "" || s.HasField("submitLine") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("submitLine")
+		s.WriteString(x.SubmitLine)
+	}
+	if x.SubmitHost != "" || s.HasField("submitHost") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("submitHost")
+		s.WriteString(x.SubmitHost)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the RunStepRequest to JSON.
+func (x *RunStepRequest) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the RunStepRequest message from JSON.
+func (x *RunStepRequest) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "key":
+			s.AddField("key")
+			x.Key = s.ReadBytes()
+		case "job":
+			s.AddField("job")
+			x.Job = s.ReadUint64()
+		case "resume":
+			s.AddField("resume")
+			if s.ReadNil() {
+				x.Resume = nil
+				return
+			}
+			t := s.ReadUint32()
+			x.Resume = &t
+		case "name":
+			s.AddField("name")
+			x.Name = s.ReadString()
+		case "shape":
+			if s.ReadNil() {
+				x.Shape = nil
+				return
+			}
+			x.Shape = &job.StepShape{}
+			x.Shape.UnmarshalProtoJSON(s.WithField("shape", true))
+		case "time_limit", "timeLimit":
+			s.AddField("time_limit")
+			x.TimeLimit = s.ReadInt64()
+		case "main":
+			s.AddField("main")
+			x.Main = s.ReadBool()
+		case "submit_line", "submitLine":
+			s.AddField("submit_line")
+			x.SubmitLine = s.ReadString()
+		case "submit_host", "submitHost":
+			s.AddField("submit_host")
+			x.SubmitHost = s.ReadString()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the RunStepRequest from JSON.
+func (x *RunStepRequest) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the StepNews message to JSON.
+func (x *StepNews) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Waiting != "" || s.HasField("waiting") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("waiting")
+		s.WriteString(x.Waiting)
+	}
+	if x.Step != nil || s.HasField("step") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("step")
+		x.Step.MarshalProtoJSON(s.WithField("step"))
+	}
+	if x.Job != nil || s.HasField("job") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("job")
+		x.Job.MarshalProtoJSON(s.WithField("job"))
+	}
+	if x.Cluster != "" || s.HasField("cluster") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("cluster")
+		s.WriteString(x.Cluster)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the StepNews to JSON.
+func (x *StepNews) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the StepNews message from JSON.
+func (x *StepNews) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "waiting":
+			s.AddField("waiting")
+			x.Waiting = s.ReadString()
+		case "step":
+			if s.ReadNil() {
+				x.Step = nil
+				return
+			}
+			x.Step = &job.Step{}
+			x.Step.UnmarshalProtoJSON(s.WithField("step", true))
+		case "job":
+			if s.ReadNil() {
+				x.Job = nil
+				return
+			}
+			x.Job = &job.Job{}
+			x.Job.UnmarshalProtoJSON(s.WithField("job", true))
+		case "cluster":
+			s.AddField("cluster")
+			x.Cluster = s.ReadString()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the StepNews from JSON.
+func (x *StepNews) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the TunnelRequest message to JSON.
+func (x *TunnelRequest) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Node != "" || s.HasField("node") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("node")
+		s.WriteString(x.Node)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the TunnelRequest to JSON.
+func (x *TunnelRequest) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the TunnelRequest message from JSON.
+func (x *TunnelRequest) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "node":
+			s.AddField("node")
+			x.Node = s.ReadString()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the TunnelRequest from JSON.
+func (x *TunnelRequest) UnmarshalJSON(b []byte) error {
 	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
 }
 
@@ -4806,6 +5543,16 @@ func (m *Parts) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Steps {
+		i--
+		if m.Steps {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x28
+	}
 	if m.Estimates {
 		i--
 		if m.Estimates {
@@ -4955,6 +5702,21 @@ func (m *ControlJobsRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Result != nil {
+		size, err := m.Result.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x4a
+	}
+	if m.Step != nil {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(*m.Step))
+		i--
+		dAtA[i] = 0x40
 	}
 	if len(m.Message) > 0 {
 		i -= len(m.Message)
@@ -5294,6 +6056,257 @@ func (m *JobRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		}
 		i -= size
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *FollowJobRequest) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *FollowJobRequest) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *FollowJobRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Tether {
+		i--
+		if m.Tether {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x10
+	}
+	if m.Job != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Job))
+		i--
+		dAtA[i] = 0x8
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *RunStepRequest) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *RunStepRequest) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *RunStepRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.SubmitHost) > 0 {
+		i -= len(m.SubmitHost)
+		copy(dAtA[i:], m.SubmitHost)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.SubmitHost)))
+		i--
+		dAtA[i] = 0x4a
+	}
+	if len(m.SubmitLine) > 0 {
+		i -= len(m.SubmitLine)
+		copy(dAtA[i:], m.SubmitLine)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.SubmitLine)))
+		i--
+		dAtA[i] = 0x42
+	}
+	if m.Main {
+		i--
+		if m.Main {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x38
+	}
+	if m.TimeLimit != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.TimeLimit))
+		i--
+		dAtA[i] = 0x30
+	}
+	if m.Shape != nil {
+		size, err := m.Shape.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x2a
+	}
+	if len(m.Name) > 0 {
+		i -= len(m.Name)
+		copy(dAtA[i:], m.Name)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Name)))
+		i--
+		dAtA[i] = 0x22
+	}
+	if m.Resume != nil {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(*m.Resume))
+		i--
+		dAtA[i] = 0x18
+	}
+	if m.Job != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Job))
+		i--
+		dAtA[i] = 0x10
+	}
+	if len(m.Key) > 0 {
+		i -= len(m.Key)
+		copy(dAtA[i:], m.Key)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Key)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *StepNews) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *StepNews) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *StepNews) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Cluster) > 0 {
+		i -= len(m.Cluster)
+		copy(dAtA[i:], m.Cluster)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Cluster)))
+		i--
+		dAtA[i] = 0x22
+	}
+	if m.Job != nil {
+		size, err := m.Job.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1a
+	}
+	if m.Step != nil {
+		size, err := m.Step.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x12
+	}
+	if len(m.Waiting) > 0 {
+		i -= len(m.Waiting)
+		copy(dAtA[i:], m.Waiting)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Waiting)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *TunnelRequest) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *TunnelRequest) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *TunnelRequest) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Node) > 0 {
+		i -= len(m.Node)
+		copy(dAtA[i:], m.Node)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Node)))
 		i--
 		dAtA[i] = 0xa
 	}
@@ -5978,6 +6991,9 @@ func (m *Parts) SizeVT() (n int) {
 	if m.Estimates {
 		n += 2
 	}
+	if m.Steps {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -6041,6 +7057,13 @@ func (m *ControlJobsRequest) SizeVT() (n int) {
 	}
 	l = len(m.Message)
 	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Step != nil {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(*m.Step))
+	}
+	if m.Result != nil {
+		l = m.Result.SizeVT()
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
@@ -6158,6 +7181,104 @@ func (m *JobRequest) SizeVT() (n int) {
 	_ = l
 	if m.Job != nil {
 		l = m.Job.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *FollowJobRequest) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Job != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Job))
+	}
+	if m.Tether {
+		n += 2
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *RunStepRequest) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Key)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Job != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Job))
+	}
+	if m.Resume != nil {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(*m.Resume))
+	}
+	l = len(m.Name)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Shape != nil {
+		l = m.Shape.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.TimeLimit != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.TimeLimit))
+	}
+	if m.Main {
+		n += 2
+	}
+	l = len(m.SubmitLine)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.SubmitHost)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *StepNews) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Waiting)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Step != nil {
+		l = m.Step.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Job != nil {
+		l = m.Job.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.Cluster)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *TunnelRequest) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Node)
+	if l > 0 {
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
@@ -7263,6 +8384,18 @@ func (m *Parts) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			m.Estimates = bool(v != 0)
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Steps", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.Steps = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -7586,6 +8719,44 @@ func (m *ControlJobsRequest) UnmarshalVT(dAtA []byte) error {
 				return io.ErrUnexpectedEOF
 			}
 			m.Message = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Step", wireType)
+			}
+			var v uint32
+			v, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			m.Step = &v
+		case 9:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Result", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Result == nil {
+				m.Result = &job.Result{}
+			}
+			if err := m.Result.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
@@ -8171,6 +9342,477 @@ func (m *JobRequest) UnmarshalVT(dAtA []byte) error {
 			if err := m.Job.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *FollowJobRequest) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: FollowJobRequest: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: FollowJobRequest: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Job", wireType)
+			}
+			m.Job = 0
+			m.Job, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Tether", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.Tether = bool(v != 0)
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *RunStepRequest) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: RunStepRequest: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: RunStepRequest: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Key", wireType)
+			}
+			var byteLen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			byteLen = int(_v)
+			if err != nil {
+				return err
+			}
+			if byteLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Key = append(m.Key[:0], dAtA[iNdEx:postIndex]...)
+			if m.Key == nil {
+				m.Key = []byte{}
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Job", wireType)
+			}
+			m.Job = 0
+			m.Job, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Resume", wireType)
+			}
+			var v uint32
+			v, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			m.Resume = &v
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Name", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Name = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Shape", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Shape == nil {
+				m.Shape = &job.StepShape{}
+			}
+			if err := m.Shape.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field TimeLimit", wireType)
+			}
+			m.TimeLimit = 0
+			m.TimeLimit, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Main", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.Main = bool(v != 0)
+		case 8:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field SubmitLine", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.SubmitLine = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 9:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field SubmitHost", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.SubmitHost = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *StepNews) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: StepNews: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: StepNews: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Waiting", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Waiting = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Step", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Step == nil {
+				m.Step = &job.Step{}
+			}
+			if err := m.Step.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 3:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Job", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Job == nil {
+				m.Job = &job.Job{}
+			}
+			if err := m.Job.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Cluster", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Cluster = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *TunnelRequest) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: TunnelRequest: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: TunnelRequest: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Node", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Node = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex

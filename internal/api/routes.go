@@ -19,11 +19,16 @@ const (
 	ListJobs        Stream[ListJobsRequest, JobPage]            = "/quad.api.Quad/ListJobs"
 	ControlJobs     Unary[ControlJobsRequest, ControlJobsReply] = "/quad.api.Quad/ControlJobs"
 	WatchJob        Stream[JobRequest, job.Progress]            = "/quad.api.Quad/WatchJob"
+	FollowJob       Stream[FollowJobRequest, job.Job]           = "/quad.api.Quad/FollowJob"
+	RunStep         Stream[RunStepRequest, StepNews]            = "/quad.api.Quad/RunStep"
 	GetScript       Unary[JobRequest, Script]                   = "/quad.api.Quad/GetScript"
 	GetCluster      Unary[GetClusterRequest, Cluster]           = "/quad.api.Quad/GetCluster"
 	UpdateNodes     Unary[UpdateNodesRequest, Done]             = "/quad.api.Quad/UpdateNodes"
 	UpdatePartition Unary[UpdatePartitionRequest, Done]         = "/quad.api.Quad/UpdatePartition"
 	Reconfigure     Unary[ReconfigureRequest, Done]             = "/quad.api.Quad/Reconfigure"
+
+	// Tunnel exists only in plain frames.
+	Tunnel Unary[TunnelRequest, Done] = "/quad.api.Quad/Tunnel"
 
 	Attend Duplex[Report, Orders] = "/quad.api.Nodes/Attend"
 )

@@ -24,12 +24,12 @@ type Client struct {
 	// OnWait, if set, is called once for each outage that lasts over a second.
 	OnWait func()
 
-	socket string
-	conn   *wire.Conn
+	home home.Dir
+	conn *wire.Conn
 }
 
 // New returns a client of the cluster in that folder.
-func New(dir home.Dir) *Client { return &Client{Patience: DefaultPatience, socket: dir.Socket()} }
+func New(dir home.Dir) *Client { return &Client{Patience: DefaultPatience, home: dir} }
 
 // Close drops the connection. The next call makes another.
 func (c *Client) Close() {
@@ -103,7 +103,7 @@ func (c *Client) retry(route string, request wire.Message, patience time.Duratio
 
 func (c *Client) send(route string, request wire.Message) error {
 	if c.conn == nil {
-		socket, err := wire.Dial(c.socket)
+		socket, err := wire.Dial(c.home.Socket())
 		if err != nil {
 			return err
 		}

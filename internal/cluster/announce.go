@@ -28,13 +28,14 @@ func (c *Cluster) announce(j *job.Job) {
 				c.correspond(id, j.ArrayId, a.ended, j.Tasks(), Past{})
 			}
 		}
-		c.later(func() { c.announceArray(j.ArrayId) }) // after the news of its other tasks
+		c.later(func() { c.announceArray(j) }) // after the news of its other tasks
 	})
 }
 
 // announceArray tells the jobs that wait on a whole array how it stands, and
 // forgets the array once all of it has ended.
-func (c *Cluster) announceArray(id job.ID) {
+func (c *Cluster) announceArray(task *job.Job) {
+	id := task.ArrayId
 	switch a := c.arrays[id]; {
 	case a == nil || a.waiting > 0:
 	case a.active > 0:
@@ -47,6 +48,7 @@ func (c *Cluster) announceArray(id job.ID) {
 			c.correspond(dependent, id, a.ended, nil, Past{})
 		}
 		delete(c.arrays, id)
+		c.note(Event{Kind: ArrayEnded, Job: task, Progress: a.ended.Progress(nil)})
 		c.tell(target{id, whole}, standingOfAll(a.ended))
 		c.tell(target{id, eachTask}, standingOfAll(a.ended))
 	}

@@ -19,10 +19,14 @@ type Changes struct {
 	// Left are the stored jobs that are no longer in the queue, by rising ID.
 	Left []job.ID
 	// History has the attempts that ended, or whose record has changed since.
-	History         []*job.Job
+	History []*job.Job
+	// Steps are new or changed. Of two records of one step, the later counts.
+	Steps           []*job.Step
 	Nodes           []*node.Node
 	PartitionStates map[string]node.Partition_State
 
+	// Events may be made known once the rest is stored.
+	Events []Event
 	// Orders, by node, may be sent once the rest is stored. Their launches still
 	// lack the blobs.
 	Orders map[string]*api.Orders
@@ -30,7 +34,7 @@ type Changes struct {
 
 // NeedStoring reports whether there is anything but orders.
 func (ch *Changes) NeedStoring() bool {
-	return len(ch.Specs)+len(ch.Queued)+len(ch.Left)+len(ch.History)+len(ch.Nodes)+len(ch.PartitionStates) > 0
+	return len(ch.Specs)+len(ch.Queued)+len(ch.Left)+len(ch.History)+len(ch.Steps)+len(ch.Nodes)+len(ch.PartitionStates) > 0
 }
 
 // outbox gathers Changes. A job that changes many times is written once.

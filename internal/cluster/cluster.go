@@ -43,8 +43,12 @@ type Cluster struct {
 	namesakes  *btree.BTreeG[namesake]
 	alarms     *btree.BTreeG[alarm]
 	dependents map[target][]job.ID
-	waiting    uint64
-	active     uint64
+	// steps has each job's steps that have not ended, by rising number.
+	steps map[job.ID][]*job.Step
+	// samples has what each node last said that a job's script and steps had used.
+	samples map[job.ID]map[sampleKey]*job.Usage
+	waiting uint64
+	active  uint64
 	// singletons counts the jobs with a singleton condition.
 	singletons int
 
@@ -61,6 +65,8 @@ type Caller struct {
 	// Groups has those of the caller's groups that a partition names.
 	Groups []string
 	Admin  bool
+	// Node is the joined machine that vouches for the caller; empty on the controller's own.
+	Node string
 }
 
 // Counters are the next IDs to give out.
@@ -72,9 +78,11 @@ type Counters struct {
 // Saved is all that a Cluster needs from the store.
 type Saved struct {
 	// ID is random, and the same for the life of the store.
-	ID              string
-	Counters        Counters
-	Jobs            []*job.Job
+	ID       string
+	Counters Counters
+	Jobs     []*job.Job
+	// Steps are those that have not ended.
+	Steps           []*job.Step
 	Nodes           []*node.Node
 	PartitionStates map[string]node.Partition_State
 	// Tallies has the ended tasks of each array in Jobs.
@@ -96,6 +104,8 @@ func Load(settings *site.Settings, saved Saved, now int64) *Cluster {
 		arrays:          map[job.ID]*array{},
 		namesakes:       newTree(namesake.less),
 		alarms:          newTree(alarm.less),
+		steps:           map[job.ID][]*job.Step{},
+		samples:         map[job.ID]map[sampleKey]*job.Usage{},
 		dependents:      map[target][]job.ID{},
 	}
 	maps.Copy(c.partitionStates, saved.PartitionStates)
@@ -109,6 +119,9 @@ func Load(settings *site.Settings, saved Saved, now int64) *Cluster {
 		}
 		c.index(nil, j)
 		c.watchTargets(j)
+	}
+	for _, s := range saved.Steps {
+		c.steps[s.Run.Job] = append(c.steps[s.Run.Job], s)
 	}
 	c.followUps = nil // what was saved had been followed up
 	c.endStrays()

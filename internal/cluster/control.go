@@ -111,19 +111,27 @@ func wrongState(j *job.Job, verb string) error {
 }
 
 func (c *Cluster) actionFor(caller Caller, request *api.ControlJobsRequest, past Past) (action, error) {
+	if request.Step != nil && request.Action != api.ControlJobsRequest_CANCEL && request.Action != api.ControlJobsRequest_SIGNAL {
+		return nil, refusal.New(refusal.Code_Invalid, "a step can only be cancelled or signalled")
+	}
 	switch request.Action {
 	case api.ControlJobsRequest_CANCEL:
+		if request.Step != nil {
+			return c.cancelStep(caller, *request.Step), nil
+		}
 		return c.cancel(caller), nil
+	case api.ControlJobsRequest_FINISH:
+		return c.conclude(request.Result), nil
 	case api.ControlJobsRequest_SIGNAL:
 		if request.Signal < 1 || request.Signal > job.MaxSignal {
 			return nil, refusal.New(refusal.Code_Invalid, "%d is not a signal; give one from 1 to %d", request.Signal, job.MaxSignal)
 		}
-		return c.signal(api.Signal{Signal: request.Signal, Scope: request.SignalScope}), nil
+		return c.signal(api.Signal{Signal: request.Signal, Scope: request.SignalScope}, request.Step), nil
 	case api.ControlJobsRequest_NOTIFY:
 		if request.Message == "" || len(request.Message) > job.MaxTextBytes {
 			return nil, refusal.New(refusal.Code_Invalid, "a message must have from 1 to %d bytes", job.MaxTextBytes)
 		}
-		return c.signal(api.Signal{Message: request.Message}), nil
+		return c.signal(api.Signal{Message: request.Message}, nil), nil
 	case api.ControlJobsRequest_HOLD, api.ControlJobsRequest_USER_HOLD, api.ControlJobsRequest_RELEASE:
 		return c.hold(caller, request.Action), nil
 	case api.ControlJobsRequest_REQUEUE, api.ControlJobsRequest_REQUEUE_HOLD:
@@ -141,28 +149,63 @@ func (c *Cluster) actionFor(caller Caller, request *api.ControlJobsRequest, past
 	}
 }
 
+func cancellation(caller Caller) *job.Stop {
+	return &job.Stop{State: job.State_CANCELLED, Uid: &caller.UID, Message: "cancelled by " + caller.User}
+}
+
+// conclude ends a job without a script as the command that held it says.
+func (c *Cluster) conclude(result *job.Result) action {
+	return func(j *job.Job) (func(*job.Job), error) {
+		if j.Spec.Kind == job.Kind_BATCH || !active(j) {
+			return nil, refusal.New(refusal.Code_WrongState, "job %s is no running allocation", j.Label()).WithHint("to end it, use scancel")
+		}
+		return func(j *job.Job) {
+			if j.State != job.State_COMPLETING {
+				j.Result = &job.Result{ExitCode: result.GetExitCode(), Signal: result.GetSignal()}
+				c.wrapUp(j)
+			}
+		}, nil
+	}
+}
+
 func (c *Cluster) cancel(caller Caller) action {
-	stop := &job.Stop{State: job.State_CANCELLED, Uid: &caller.UID, Message: "cancelled by " + caller.User}
+	stop := cancellation(caller)
 	deed := func(j *job.Job) {
-		if j.Stop == nil || j.Stop.Requeue {
+		if j.State != job.State_COMPLETING || j.Stop.GetRequeue() {
 			c.stop(j, stop)
 		}
 	}
 	return func(*job.Job) (func(*job.Job), error) { return deed, nil }
 }
 
-func (c *Cluster) signal(signal api.Signal) action {
+// signal reaches every node of a job or of one step; a message, only the first.
+func (c *Cluster) signal(signal api.Signal, step *uint32) action {
 	return func(j *job.Job) (func(*job.Job), error) {
 		if !active(j) {
 			return nil, wrongState(j, "signalled")
 		}
-		if head := j.Allocation.Head(); !c.responding(head) {
-			return nil, refusal.New(refusal.Code_WrongState, "job %s runs on %s, which is not responding", j.Label(), head).WithHint("try again shortly")
+		nodes := j.Allocation.Nodes()
+		if step != nil {
+			s, err := c.liveStep(j, *step)
+			if err != nil {
+				return nil, err
+			}
+			nodes = s.Nodes()
+		} else if signal.Message != "" || signal.Scope == job.SignalScope_BATCH_SHELL {
+			nodes = nodes[:1]
+		}
+		for _, name := range nodes {
+			if !c.responding(name) {
+				return nil, refusal.New(refusal.Code_WrongState, "job %s runs on %s, which is not responding", j.Label(), name).WithHint("try again shortly")
+			}
 		}
 		return func(j *job.Job) {
-			sent, orders := signal, c.outbox.orders(j.Allocation.Head())
-			sent.Run = j.Run()
-			orders.Signals = append(orders.Signals, &sent)
+			sent := signal
+			sent.Run = &job.Run{Job: j.Id, Attempt: j.Attempt, Step: step}
+			for _, name := range nodes {
+				orders := c.outbox.orders(name)
+				orders.Signals = append(orders.Signals, &sent)
+			}
 		}, nil
 	}
 }
@@ -203,6 +246,8 @@ func (c *Cluster) hold(caller Caller, how api.ControlJobsRequest_Action) action 
 func (c *Cluster) requeue(caller Caller, held bool, past Past) action {
 	return func(j *job.Job) (func(*job.Job), error) {
 		switch {
+		case j.Spec.Kind != job.Kind_BATCH:
+			return nil, refusal.New(refusal.Code_WrongState, "Only batch jobs are accepted or processed: job %s has no script to run again", j.Label())
 		case !j.Spec.Details.GetRequeue():
 			return nil, refusal.New(refusal.Code_WrongState, "Requested operation is presently disabled: job %s may not be requeued", j.Label()).
 				WithHint("allow it with scontrol update JobId=%s Requeue=1", j.Label())
@@ -217,10 +262,10 @@ func (c *Cluster) requeue(caller Caller, held bool, past Past) action {
 			switch {
 			case j.State.Ended():
 				c.revive(j, stop.Hold, past)
-			case j.Stop.GetState() == job.State_NODE_FAIL && !c.responding(j.Allocation.Head()):
+			case j.Stop.GetState() == job.State_NODE_FAIL:
 				// Its owner vouches that the run on the silent node is over.
 				j.Stop = &job.Stop{State: j.Stop.State, Message: j.Stop.Message, Requeue: true, Hold: stop.Hold}
-				c.finish(j)
+				c.writeOffSilentNodes(j)
 			default:
 				c.stop(j, stop)
 			}

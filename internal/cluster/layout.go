@@ -38,7 +38,7 @@ func (c *Cluster) configure(settings *site.Settings) {
 		if m == nil {
 			m = c.addMachine(&node.Node{Name: declared.Name})
 		}
-		m.declared = declared.Hardware
+		m.declared = declared
 		c.changeNode(m, func(n *node.Node) {
 			n.Features, n.Weight, n.Partitions = declared.Features, declared.Weight, declared.Partitions
 		})
@@ -57,15 +57,19 @@ func (c *Cluster) configure(settings *site.Settings) {
 func (c *Cluster) sendSite(m *machine) {
 	c.outbox.orders(m.Name).Site = &api.Site{
 		Cluster: c.settings.Cluster, ClusterId: c.id, KillWait: c.settings.Jobs.KillWait, Hardware: m.Hardware,
+		Hooks: c.settings.Hooks.OnNodes,
 	}
 }
 
-// endStrays ends the jobs whose script ran on a node that the settings dropped
+// endStrays ends the jobs that had a node that the settings dropped
 // while the controller was away. They may be running still, so none is requeued.
 func (c *Cluster) endStrays() {
 	for _, j := range slices.Collect(c.queue.All()) {
-		if head := j.Allocation.Head(); active(j) && c.machines[head] == nil {
-			c.stop(edit(j), &job.Stop{State: job.State_NODE_FAIL, Message: "node " + head + " was taken out of the settings"})
+		for _, name := range j.Allocation.Nodes() {
+			if c.machines[name] == nil {
+				c.stop(edit(j), &job.Stop{State: job.State_NODE_FAIL, Message: "node " + name + " was taken out of the settings"})
+				break
+			}
 		}
 	}
 	c.followUp()
@@ -75,13 +79,20 @@ func (c *Cluster) endStrays() {
 // as declared, lacking at most its memory; any other has what was detected.
 func hardwareOf(declared, detected *node.Hardware) *node.Hardware {
 	h := cmp.Or(declared.CloneVT(), &node.Hardware{})
+	h.Ports = detected.GetPorts()
 	h.Memory = cmp.Or(h.Memory, detected.GetMemory())
 	if h.Cpus == 0 {
 		h.Cpus, h.Sockets = detected.GetCpus(), detected.GetSockets()
 		h.CoresPerSocket, h.ThreadsPerCore = detected.GetCoresPerSocket(), detected.GetThreadsPerCore()
 		h.TmpDisk = cmp.Or(h.TmpDisk, detected.GetTmpDisk())
 		if len(h.Gpus) == 0 {
-			h.Gpus = detected.GetGpus()
+			h.Gpus = detected.CloneVT().GetGpus()
+		}
+	}
+	for i, gpu := range h.Gpus {
+		// A declared GPU keeps its type, and stands for the real one of its number.
+		if found := detected.GetGpus(); i < len(found) && gpu.Uuid == "" {
+			gpu.Memory, gpu.Uuid, gpu.Model = cmp.Or(gpu.Memory, found[i].Memory), found[i].Uuid, found[i].Model
 		}
 	}
 	h.CoresPerSocket, h.ThreadsPerCore = max(h.CoresPerSocket, 1), max(h.ThreadsPerCore, 1)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"quad/internal/api"
 	"quad/internal/job"
 	"quad/internal/timespec"
 )
@@ -38,6 +37,9 @@ func (c *Cluster) settle(j *job.Job) {
 	case j.Hold == job.Hold_HELD_BY_USER:
 		j.Reason = job.Reason_JobHeldUser
 	case doomed:
+		if j.Reason != job.Reason_DependencyNeverSatisfied {
+			c.note(Event{Kind: JobDoomed, Job: j})
+		}
 		j.Reason = job.Reason_DependencyNeverSatisfied
 	case j.Dependencies != nil:
 		j.Reason = job.Reason_Dependency
@@ -77,8 +79,8 @@ func lastStart(j *job.Job) int64 {
 func (c *Cluster) wake(j *job.Job) {
 	if j.State == job.State_PENDING {
 		c.settle(edit(j))
-	} else if !c.responding(j.Allocation.Head()) {
-		c.finish(edit(j))
+	} else {
+		c.writeOffSilentNodes(edit(j))
 	}
 }
 
@@ -95,7 +97,10 @@ func (c *Cluster) start(waiting *job.Job, allocation *job.Allocation) {
 	}
 	j.State, j.StartedAt, j.Allocation = job.State_RUNNING, c.now, allocation
 	c.put(j)
-	c.launch(j)
+	for share := range allocation.Shares {
+		c.launch(j, share)
+	}
+	c.note(Event{Kind: JobStarted, Job: j})
 	if j.Spec.Array.GetThrottle() > 0 {
 		if j.Id != waiting.Id {
 			c.settle(edit(c.jobs[waiting.Id]))
@@ -103,37 +108,6 @@ func (c *Cluster) start(waiting *job.Job, allocation *job.Allocation) {
 		c.offerNext(j.ArrayId)
 	}
 	c.announce(j)
-}
-
-func (c *Cluster) launch(j *job.Job) {
-	orders := c.outbox.orders(j.Allocation.Head())
-	orders.Launches = append(orders.Launches, j)
-}
-
-// steer tells a job's node what state its run should be in.
-func (c *Cluster) steer(j *job.Job) {
-	orders := c.outbox.orders(j.Allocation.Head())
-	orders.Controls = append(orders.Controls, &api.Control{
-		Run: j.Run(), TimeLimit: j.TimeLimit(), Suspended: j.State == job.State_SUSPENDED, Stop: j.Stop,
-	})
-}
-
-// stop ends a waiting job now, and a running one once its node reports that its
-// processes are gone. The caller owns j.
-func (c *Cluster) stop(j *job.Job, stop *job.Stop) {
-	j.Stop = stop
-	if j.State == job.State_PENDING {
-		c.finish(j)
-		return
-	}
-	c.endSuspension(j)
-	j.State = job.State_COMPLETING
-	c.put(j)
-	if head := c.machines[j.Allocation.Head()]; head == nil || (c.lost(head) && !stop.Requeue) {
-		c.finish(edit(j)) // should the node return, it is told to end the run
-	} else {
-		c.steer(j)
-	}
 }
 
 func (c *Cluster) endSuspension(j *job.Job) {
@@ -148,34 +122,22 @@ func nodeFailure(j *job.Job, format string, args ...any) *job.Stop {
 	return &job.Stop{
 		State:   job.State_NODE_FAIL,
 		Message: fmt.Sprintf(format, args...),
-		Requeue: j.Spec.Details.GetRequeue() && j.Attempt < maxAutomaticRequeues,
+		Requeue: j.Spec.Kind == job.Kind_BATCH && j.Spec.Details.GetRequeue() && j.Attempt < maxAutomaticRequeues,
 	}
-}
-
-// report takes a node's word of how a run ended.
-func (c *Cluster) report(j *job.Job, result *job.Result) {
-	j = edit(j)
-	j.Result = result
-	switch {
-	case result.Cause == job.Result_LOST && j.Stop == nil:
-		j.Stop = nodeFailure(j, "%s", result.Message)
-	case result.Cause != job.Result_LOST && result.Cause != job.Result_STOPPED &&
-		j.Stop.GetState() == job.State_NODE_FAIL && len(j.Allocation.Shares) == 1:
-		j.Stop = nil // the node was only out of touch, and the job ran to its own end
-	}
-	c.finish(j)
 }
 
 // finish moves an attempt to the history, and queues the next if one is due.
 // The caller owns j.
 func (c *Cluster) finish(j *job.Job) {
 	c.endSuspension(j)
-	j.State, j.Reason = outcome(j)
+	j.State, j.Reason = j.Outcome()
 	j.EndedAt = c.now
 	if at := j.Result.GetEndedAt(); at >= j.StartedAt+j.SuspendedFor && at < c.now && at != 0 {
 		j.EndedAt = at // it ended while the controller or the agent was away
 	}
-	j.Superseded = j.Stop.GetRequeue()
+	j.Superseded, j.ClosedShares = j.Stop.GetRequeue(), nil
+	delete(c.samples, j.Id)
+	c.note(Event{Kind: JobEnded, Job: j})
 	c.outbox.History = append(c.outbox.History, j)
 	if j.Superseded {
 		c.settle(c.nextAttempt(j, cmp.Or(j.Stop.Hold, j.Hold)))
@@ -190,33 +152,6 @@ func (c *Cluster) finish(j *job.Job) {
 		c.later(func() { c.offerNext(j.ArrayId) })
 	}
 	c.announce(j)
-}
-
-// outcome is the state and reason that an attempt ends with.
-func outcome(j *job.Job) (job.State, job.Reason) {
-	switch stop := j.Stop; {
-	case stop.GetState() == job.State_NODE_FAIL:
-		return stop.State, job.Reason_NodeDown
-	case stop != nil && stop.Uid == nil:
-		return stop.State, j.Reason
-	case stop != nil:
-		return stop.State, job.Reason_None
-	}
-	switch result := j.Result; {
-	case result.Cause == job.Result_TIME_LIMIT:
-		return job.State_TIMEOUT, job.Reason_TimeLimit
-	case result.Cause == job.Result_MEMORY_LIMIT:
-		return job.State_OUT_OF_MEMORY, job.Reason_OutOfMemory
-	case result.Cause == job.Result_LAUNCH_FAILED:
-		return job.State_FAILED, job.Reason_JobLaunchFailure
-	case result.Cause == job.Result_STOPPED:
-		return job.State_CANCELLED, job.Reason_None
-	case result.Signal != 0:
-		return job.State_FAILED, job.Reason_RaisedSignal
-	case result.ExitCode != 0:
-		return job.State_FAILED, job.Reason_NonZeroExitCode
-	}
-	return job.State_COMPLETED, job.Reason_None
 }
 
 func (c *Cluster) nextAttempt(j *job.Job, hold job.Hold) *job.Job {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -8,7 +9,6 @@ import (
 	"quad/internal/job"
 	"quad/internal/node"
 	"quad/internal/refusal"
-	"quad/internal/timespec"
 )
 
 // notResponding is the reason of a node that Quad itself marked down.
@@ -18,7 +18,7 @@ const notResponding = "Not responding"
 type machine struct {
 	// Node is replaced, never changed: views share it.
 	*node.Node
-	declared *node.Hardware
+	declared *node.Node
 	// jobs are the active jobs that have a share of it.
 	jobs map[job.ID]struct{}
 	// timeout rings when a silent node has been waited for long enough.
@@ -51,12 +51,19 @@ func (c *Cluster) eachJobOn(m *machine, do func(*job.Job)) {
 func (c *Cluster) changeNode(m *machine, change func(*node.Node)) {
 	old, n := m.Node, *m.Node
 	change(&n)
-	n.Hardware = hardwareOf(m.declared, n.Agent.GetDetected())
+	n.Hardware = hardwareOf(m.declared.Hardware, n.Agent.GetDetected())
+	n.Switch = m.declared.Switch
+	for _, port := range n.Hardware.Ports {
+		n.Switch = cmp.Or(n.Switch, port.Switch)
+	}
 	m.Node = &n
 	if !stored(&n).EqualVT(stored(old)) {
 		c.outbox.Nodes = append(c.outbox.Nodes, stored(&n))
 	}
-	c.stale = c.stale || !n.Hardware.EqualVT(old.Hardware)
+	c.stale = c.stale || !n.Hardware.EqualVT(old.Hardware) || n.Switch != old.Switch
+	if n.Drain != old.Drain || n.Down != old.Down {
+		c.note(Event{Kind: NodeChanged, Node: &n})
+	}
 	if !c.stale && n.Available() != old.Available() {
 		c.sched.SetAvailable(n.Name, n.Available())
 	}
@@ -69,127 +76,6 @@ func stored(n *node.Node) *node.Node {
 		Name: n.Name, Drain: n.Drain, Down: n.Down, Reason: n.Reason, ReasonUser: n.ReasonUser, ReasonAt: n.ReasonAt,
 		Comment: n.Comment, Agent: n.Agent,
 	}
-}
-
-// Greet takes an agent's first report, and brings the node and the cluster back
-// into agreement, whatever either has missed.
-func (c *Cluster) Greet(report *api.Report) error {
-	hello := report.Hello
-	m := c.machines[hello.GetNode()]
-	if m == nil {
-		return refusal.New(refusal.Code_UnknownNode, "the settings have no node %.80q", hello.GetNode()).
-			WithHint("add it, and run scontrol reconfigure")
-	}
-	forgetful := m.Agent.GetIncarnation() != hello.Agent.GetIncarnation()
-	c.alarms.Delete(m.timeout)
-	c.changeNode(m, func(n *node.Node) {
-		n.Agent, n.Responding = hello.Agent, true
-		if n.Down && n.Reason == notResponding && n.ReasonUser == "" {
-			n.Down, n.Reason, n.ReasonAt = false, "", 0
-		}
-	})
-	// Orders made before the hello were for the old connection, and are worked out again.
-	delete(c.outbox.Orders, m.Name)
-	c.sendSite(m)
-	c.Hear(m.Name, report)
-
-	present := map[job.ID]bool{}
-	for _, run := range hello.Running {
-		if j := c.runOn(m, run); j != nil {
-			present[j.Id] = true
-			continue
-		}
-		orders := c.outbox.orders(m.Name)
-		orders.Controls = append(orders.Controls, &api.Control{
-			Run: run, Stop: &job.Stop{State: job.State_NODE_FAIL, Message: "the job was ended while its node was out of touch"},
-		})
-	}
-	c.eachJobOn(m, func(j *job.Job) { c.reconcile(m, j, present[j.Id], forgetful) })
-	c.followUp()
-	return nil
-}
-
-// reconcile sets one of a returning node's jobs right. The caller owns j.
-func (c *Cluster) reconcile(m *machine, j *job.Job, present, forgetful bool) {
-	switch isHead := j.Allocation.Head() == m.Name; {
-	case !isHead:
-		if forgetful && j.Stop == nil {
-			c.stop(j, nodeFailure(j, "node %s restarted", m.Name))
-		}
-	case present:
-		c.steer(j)
-	case forgetful:
-		c.report(j, &job.Result{Cause: job.Result_LOST, Message: "node " + m.Name + " restarted"})
-	case j.Stop != nil:
-		c.finish(j) // it never started
-	default:
-		// The launch never arrived, so its time starts now.
-		j.StartedAt, j.SuspendedFor = c.now, 0
-		if j.SuspendedAt != 0 {
-			j.SuspendedAt = c.now
-		}
-		c.put(j)
-		c.launch(j)
-		c.steer(j)
-	}
-}
-
-// runOn returns the job of a run, if that attempt is the one now on that node.
-func (c *Cluster) runOn(m *machine, run *job.Run) *job.Job {
-	if j := c.jobs[run.GetJob()]; active(j) && j.Attempt == run.Attempt && j.Allocation.Head() == m.Name {
-		return j
-	}
-	return nil
-}
-
-// Hear takes a report from a node that has been greeted. A result that is
-// repeated, or comes too late, is acknowledged and changes nothing.
-func (c *Cluster) Hear(name string, report *api.Report) {
-	m := c.machines[name]
-	if m == nil {
-		return
-	}
-	if report.Load != nil {
-		m.load = report.Load
-	}
-	for _, ended := range report.Ended {
-		if j := c.runOn(m, ended.GetRun()); j != nil && ended.Result != nil {
-			c.report(j, ended.Result)
-			c.followUp()
-		}
-		orders := c.outbox.orders(name)
-		orders.Acknowledged = append(orders.Acknowledged, ended.GetRun())
-	}
-}
-
-// Disconnect notes that a node's agent has gone. Its jobs carry on.
-func (c *Cluster) Disconnect(name string) {
-	if m := c.machines[name]; m != nil {
-		c.changeNode(m, func(n *node.Node) { n.Responding = false })
-		c.startTimeout(m)
-	}
-}
-
-func (c *Cluster) startTimeout(m *machine) {
-	c.alarms.Delete(m.timeout)
-	m.timeout = alarm{at: c.now + c.settings.NodeTimeout, node: m.Name}
-	c.alarms.Set(m.timeout)
-}
-
-// giveUpOn marks down a node that has been silent for too long. A job that is
-// to run again waits until its old run is known to be over.
-func (c *Cluster) giveUpOn(m *machine) {
-	c.changeNode(m, func(n *node.Node) {
-		if !n.Down && !n.Drain {
-			n.Down, n.Reason, n.ReasonUser, n.ReasonAt = true, notResponding, "", c.now
-		}
-	})
-	c.eachJobOn(m, func(j *job.Job) {
-		if j.Stop == nil {
-			j.Stop = nodeFailure(j, "node %s did not answer for %s", m.Name, timespec.Short(c.settings.NodeTimeout))
-		}
-		c.stop(j, j.Stop)
-	})
 }
 
 // UpdateNodes is an administrator's change to the state of nodes.
@@ -241,12 +127,33 @@ func (c *Cluster) applyNodeUpdate(n *node.Node, caller Caller, request *api.Upda
 // evacuate ends a job on a node that an administrator marked down. If the node
 // is silent, that is their word that the run is over. The caller owns j.
 func (c *Cluster) evacuate(m *machine, j *job.Job, reason string) {
-	if j.Stop == nil {
+	if j.State != job.State_COMPLETING {
 		j.Stop = nodeFailure(j, "node %s was marked down: %s", m.Name, reason)
 	}
-	if j.Allocation.Head() == m.Name && !m.Responding {
-		c.finish(j)
-	} else {
-		c.stop(j, j.Stop)
+	if !m.Responding {
+		c.closeShare(j, shareOn(j, m.Name))
 	}
+	c.wrapUp(j)
+}
+
+// Fenced takes the word of the site's fence program that nothing runs on a node
+// that was given up on.
+func (c *Cluster) Fenced(name string) {
+	if m := c.machines[name]; m != nil && c.lost(m) {
+		c.eachJobOn(m, func(j *job.Job) { c.evacuate(m, j, "it was fenced") })
+		c.followUp()
+	}
+}
+
+// takeHealth drains a node that reports a fault, and lifts such a drain when it
+// reports none. An administrator's is left alone.
+func (c *Cluster) takeHealth(m *machine, fault string) {
+	if m.ReasonUser != "" && (m.Drain || m.Down) || m.Reason == fault {
+		return
+	}
+	c.changeNode(m, func(n *node.Node) {
+		if n.Drain, n.Reason, n.ReasonAt = fault != "", fault[:min(len(fault), job.MaxTextBytes)], 0; n.Drain {
+			n.ReasonAt = c.now
+		}
+	})
 }

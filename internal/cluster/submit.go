@@ -28,6 +28,7 @@ func (c *Cluster) Submit(caller Caller, request *api.SubmitRequest, past Past) (
 		j.ArrayId = j.Id
 		c.arrays[j.Id] = newArray(nil)
 	}
+	c.note(Event{Kind: JobSubmitted, Job: j})
 	c.await(j, request.Dependencies, past)
 	c.followUp()
 	return &api.SubmitReply{Id: j.Id, Warnings: warnings, Cluster: c.settings.Cluster}, nil
@@ -45,6 +46,12 @@ func (c *Cluster) Consider(caller Caller, request *api.SubmitRequest, past Past)
 	spec.Details = cmp.Or(spec.Details, &job.Details{})
 	spec.Details.Group = caller.Group
 	spec.Details.Requeue = cmp.Or(spec.Details.Requeue, &c.settings.Jobs.Requeue)
+	if spec.Kind != job.Kind_BATCH {
+		if (spec.Kind != job.Kind_TETHERED && spec.Kind != job.Kind_PARKED) || request.Tasks != nil {
+			return nil, nil, refusal.New(refusal.Code_Invalid, "only a batch job can be an array, and there are three kinds of job")
+		}
+		spec.Details.Requeue = new(false)
+	}
 	spec.Qos = cmp.Or(spec.Qos, defaultQOS)
 	if err := c.describeArray(spec, request.Tasks); err != nil {
 		return nil, nil, err

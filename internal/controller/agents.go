@@ -143,6 +143,7 @@ func (c *Controller) deliver(ctx context.Context, orders *api.Orders, send func(
 		}
 		part.Launches, size = append(part.Launches, j), size+j.SizeVT()
 	}
+	part.Holds, part.Steps = orders.Holds, orders.Steps
 	part.Controls, part.Signals, part.Acknowledged = orders.Controls, orders.Signals, orders.Acknowledged
 	return send(part)
 }

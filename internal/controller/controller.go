@@ -37,6 +37,8 @@ type Config struct {
 	Store    *store.Store
 	Accounts *account.Directory
 	Log      *slog.Logger
+	// LoadSettings reads the settings as they now stand.
+	LoadSettings func() (*site.Settings, error)
 }
 
 // Controller serves one cluster.
@@ -57,6 +59,8 @@ type Controller struct {
 	receipts *receipts
 	agents   map[string]*agentLink
 	watchers map[job.ID]map[chan struct{}]struct{}
+	// tethers has the latest holder of each job and step.
+	tethers map[tether]*holder
 	// trouble is why writes are refused, or nil.
 	trouble error
 }
@@ -78,7 +82,11 @@ type task struct {
 }
 
 // New loads the cluster from the store.
-func New(ctx context.Context, config Config, settings *site.Settings) (*Controller, error) {
+func New(ctx context.Context, config Config) (*Controller, error) {
+	settings, err := config.LoadSettings()
+	if err != nil {
+		return nil, err
+	}
 	c := &Controller{
 		Config:    config,
 		startedAt: now(),
@@ -86,9 +94,14 @@ func New(ctx context.Context, config Config, settings *site.Settings) (*Controll
 		stopped:   make(chan struct{}),
 		blobs:     newBlobCache(config.Store),
 		agents:    map[string]*agentLink{},
+		tethers:   map[tether]*holder{},
 		watchers:  map[job.ID]map[chan struct{}]struct{}{},
 	}
-	return c, c.load(ctx, settings)
+	if err := c.load(ctx, settings); err != nil {
+		return nil, err
+	}
+	c.awaitTethers()
+	return c, nil
 }
 
 func now() int64 { return time.Now().Unix() }
@@ -118,6 +131,17 @@ func (c *Controller) publish() {
 
 // Settings returns the settings in force.
 func (c *Controller) Settings() *site.Settings { return c.published.Load().Settings }
+
+// View returns the committed state.
+func (c *Controller) View() *cluster.View { return c.published.Load().View }
+
+// Save stores records that the core knows nothing of.
+func (c *Controller) Save(records ...store.Record) error {
+	return c.write(func() error {
+		c.pending.Records = append(c.pending.Records, records...)
+		return nil
+	})
+}
 
 // Run is the loop. It returns when ctx ends, or the store can no longer be read.
 func (c *Controller) Run(ctx context.Context) error {
@@ -201,7 +225,7 @@ func (c *Controller) process(ctx context.Context, batch []*task) error {
 
 	commit := c.pending
 	commit.Changes, c.pending = c.core.TakeChanges(), store.Batch{}
-	if commit.NeedStoring() || len(commit.Receipts) > 0 {
+	if !commit.Empty() {
 		if err := c.Store.Commit(commit); err != nil {
 			return c.fail(ctx, batch, err)
 		}

@@ -38,6 +38,9 @@ func (c *Controller) Submit(ctx context.Context, caller cluster.Caller, request 
 			if err == nil {
 				c.pending.Blobs = append(c.pending.Blobs, fresh...)
 			}
+			if err == nil && request.Spec.Kind == job.Kind_TETHERED {
+				c.awaitTether(tether{reply.Id, wholeJob})
+			}
 			return reply, err
 		})
 	})
@@ -47,6 +50,10 @@ func checkSubmission(request *api.SubmitRequest) error {
 	switch {
 	case request.Spec.GetLaunch() == nil:
 		return refusal.New(refusal.Code_Invalid, "the request does not say how to launch the job").WithHint("give spec.launch.work_dir")
+	case request.Spec.Kind != job.Kind_BATCH:
+		if len(request.Script)+len(request.Environment) > 0 {
+			return refusal.New(refusal.Code_Invalid, "only a batch job takes a script or an environment")
+		}
 	case !bytes.HasPrefix(request.Script, []byte("#!")):
 		return refusal.New(refusal.Code_Invalid, "the script does not name its interpreter").WithHint("begin it with a line such as #!/bin/bash")
 	case len(request.Script) > job.MaxScriptBytes:

@@ -54,6 +54,14 @@ func (c *Controller) ListJobs(ctx context.Context, caller cluster.Caller, reques
 		shown := copies[len(page.Jobs)]
 		size += shown.set(j, request.Parts)
 		view.Explain(&shown.job)
+		if request.Parts.GetSteps() {
+			if err := c.addSteps(ctx, &shown.job); err != nil {
+				return err
+			}
+			for _, step := range shown.job.Steps {
+				size += step.SizeVT()
+			}
+		}
 		if e, ok := estimates[j.Id]; ok && j.State == job.State_PENDING {
 			shown.job.ExpectedStart, shown.job.ExpectedNodes = e.At, e.Allocation.NodeList()
 		}

@@ -7,7 +7,6 @@ import (
 	"quad/internal/api"
 	"quad/internal/cluster"
 	"quad/internal/refusal"
-	"quad/internal/site"
 	"quad/internal/version"
 )
 
@@ -51,7 +50,7 @@ func (c *Controller) UpdatePartition(_ context.Context, _ cluster.Caller, reques
 
 // Reconfigure reads the settings file again.
 func (c *Controller) Reconfigure(context.Context, cluster.Caller, *api.ReconfigureRequest) (*api.Done, error) {
-	settings, err := site.Load(c.Home.Settings())
+	settings, err := c.LoadSettings()
 	if err != nil {
 		return nil, refusal.New(refusal.Code_Invalid, "%v", err)
 	}

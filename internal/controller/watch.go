@@ -50,10 +50,7 @@ func (c *Controller) progress(ctx context.Context, ref *job.Ref, changed chan st
 		var live bool
 		if err := c.read(func() error {
 			p, live = c.core.Progress(ref)
-			if c.watchers[ref.Id] == nil {
-				c.watchers[ref.Id] = map[chan struct{}]struct{}{}
-			}
-			c.watchers[ref.Id][changed] = struct{}{}
+			c.watch(ref.Id, changed)
 			return nil
 		}); err != nil {
 			return nil, err
@@ -78,6 +75,14 @@ func (c *Controller) progress(ctx context.Context, ref *job.Ref, changed chan st
 	}
 }
 
+// watch has changed signalled after each commit that touches a job or array.
+func (c *Controller) watch(id job.ID, changed chan struct{}) {
+	if c.watchers[id] == nil {
+		c.watchers[id] = map[chan struct{}]struct{}{}
+	}
+	c.watchers[id][changed] = struct{}{}
+}
+
 func (c *Controller) unwatch(id job.ID, changed chan struct{}) {
 	if delete(c.watchers[id], changed); len(c.watchers[id]) == 0 {
 		delete(c.watchers, id)
@@ -87,6 +92,11 @@ func (c *Controller) unwatch(id job.ID, changed chan struct{}) {
 func (c *Controller) wakeWatchers(changes *cluster.Changes) {
 	if len(c.watchers) == 0 {
 		return
+	}
+	for _, step := range changes.Steps {
+		for changed := range c.watchers[step.Run.Job] {
+			signal(changed)
+		}
 	}
 	for _, j := range slices.Concat(changes.Queued, changes.History) {
 		for _, id := range [...]job.ID{j.Id, j.ArrayId} {

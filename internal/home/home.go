@@ -62,6 +62,9 @@ func (d Dir) Store() string { return d.join("store", "quad.db") }
 // Spool is the folder of one node's agent and shepherds.
 func (d Dir) Spool(node string) string { return d.join("nodes", node) }
 
+// Door is the socket at which commands reach the jobs on a node of this machine.
+func (d Dir) Door(node string) string { return d.join("nodes", node, "door.sock") }
+
 // Log is a daemon's log file.
 func (d Dir) Log(daemon string) string { return d.join("log", daemon+".log") }
 

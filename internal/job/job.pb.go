@@ -223,6 +223,8 @@ const (
 	Result_LAUNCH_FAILED Result_Cause = 4
 	// The node restarted or the shepherd died, so the outcome is unknown.
 	Result_LOST Result_Cause = 5
+	// The site's prolog failed, so nothing ran.
+	Result_PROLOG_FAILED Result_Cause = 6
 )
 
 // Enum value maps for Result_Cause.
@@ -234,6 +236,7 @@ var (
 		3: "MEMORY_LIMIT",
 		4: "LAUNCH_FAILED",
 		5: "LOST",
+		6: "PROLOG_FAILED",
 	}
 	Result_Cause_value = map[string]int32{
 		"EXITED":        0,
@@ -242,6 +245,7 @@ var (
 		"MEMORY_LIMIT":  3,
 		"LAUNCH_FAILED": 4,
 		"LOST":          5,
+		"PROLOG_FAILED": 6,
 	}
 )
 
@@ -297,6 +301,15 @@ type Job struct {
 	Result *Result `protobuf:"bytes,20,opt,name=result,proto3" json:"result,omitempty"`
 	// Another attempt followed this one.
 	Superseded bool `protobuf:"varint,25,opt,name=superseded,proto3" json:"superseded,omitempty"`
+	// The indexes of the shares whose nodes have nothing of the job left. It ends
+	// when that is true of all.
+	ClosedShares []uint32 `protobuf:"varint,26,rep,packed,name=closed_shares,json=closedShares,proto3" json:"closedShares,omitempty"`
+	// How many steps it has had.
+	StepCount uint32 `protobuf:"varint,27,opt,name=step_count,json=stepCount,proto3" json:"stepCount,omitempty"`
+	// The step whose end, and result, is the job's.
+	MainStep *uint32 `protobuf:"varint,28,opt,name=main_step,json=mainStep,proto3,oneof" json:"mainStep,omitempty"`
+	// The highest status and signal among its ended steps, and their summed usage.
+	StepResults *Result `protobuf:"bytes,29,opt,name=step_results,json=stepResults,proto3" json:"stepResults,omitempty"`
 	// Higher starts sooner; zero when held.
 	Priority uint32 `protobuf:"varint,21,opt,name=priority,proto3" json:"priority,omitempty"`
 	// With the reason ReqNodeNotAvail: the nodes that the job waits for.
@@ -304,6 +317,10 @@ type Job struct {
 	// An estimate, given on request.
 	ExpectedStart int64  `protobuf:"varint,23,opt,name=expected_start,json=expectedStart,proto3" json:"expectedStart,omitempty"`
 	ExpectedNodes string `protobuf:"bytes,24,opt,name=expected_nodes,json=expectedNodes,proto3" json:"expectedNodes,omitempty"`
+	// On request, by rising number. The script is not among them.
+	Steps []*Step `protobuf:"bytes,30,rep,name=steps,proto3" json:"steps,omitempty"`
+	// With the steps: what the script of a running job has used so far.
+	Sample *Usage `protobuf:"bytes,31,opt,name=sample,proto3" json:"sample,omitempty"`
 }
 
 func (x *Job) Reset() {
@@ -459,6 +476,34 @@ func (x *Job) GetSuperseded() bool {
 	return false
 }
 
+func (x *Job) GetClosedShares() []uint32 {
+	if x != nil {
+		return x.ClosedShares
+	}
+	return nil
+}
+
+func (x *Job) GetStepCount() uint32 {
+	if x != nil {
+		return x.StepCount
+	}
+	return 0
+}
+
+func (x *Job) GetMainStep() uint32 {
+	if x != nil && x.MainStep != nil {
+		return *x.MainStep
+	}
+	return 0
+}
+
+func (x *Job) GetStepResults() *Result {
+	if x != nil {
+		return x.StepResults
+	}
+	return nil
+}
+
 func (x *Job) GetPriority() uint32 {
 	if x != nil {
 		return x.Priority
@@ -485,6 +530,20 @@ func (x *Job) GetExpectedNodes() string {
 		return x.ExpectedNodes
 	}
 	return ""
+}
+
+func (x *Job) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *Job) GetSample() *Usage {
+	if x != nil {
+		return x.Sample
+	}
+	return nil
 }
 
 // Allocation is what a job was given.
@@ -631,11 +690,12 @@ func (x *Stop) GetHold() Hold {
 	return Hold_NOT_HELD
 }
 
-// Run names one attempt of one job.
+// Run names one attempt of one job, or one step of that.
 type Run struct {
 	unknownFields []byte
-	Job           uint64 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
-	Attempt       uint32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Job           uint64  `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Attempt       uint32  `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Step          *uint32 `protobuf:"varint,3,opt,name=step,proto3,oneof" json:"step,omitempty"`
 }
 
 func (x *Run) Reset() {
@@ -656,6 +716,134 @@ func (x *Run) GetAttempt() uint32 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *Run) GetStep() uint32 {
+	if x != nil && x.Step != nil {
+		return *x.Step
+	}
+	return 0
+}
+
+type Step struct {
+	unknownFields []byte
+	// With the step's number.
+	Run  *Run   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// As asked for, with tasks and cpus_per_task filled in.
+	Shape  *StepShape   `protobuf:"bytes,3,opt,name=shape,proto3" json:"shape,omitempty"`
+	Shares []*StepShare `protobuf:"bytes,4,rep,name=shares,proto3" json:"shares,omitempty"`
+	// Zero when only the job's applies.
+	TimeLimit int64 `protobuf:"varint,5,opt,name=time_limit,json=timeLimit,proto3" json:"timeLimit,omitempty"`
+	State     State `protobuf:"varint,6,opt,name=state,proto3" json:"state,omitempty"`
+	StartedAt int64 `protobuf:"varint,7,opt,name=started_at,json=startedAt,proto3" json:"startedAt,omitempty"`
+	EndedAt   int64 `protobuf:"varint,8,opt,name=ended_at,json=endedAt,proto3" json:"endedAt,omitempty"`
+	Stop      *Stop `protobuf:"bytes,9,opt,name=stop,proto3" json:"stop,omitempty"`
+	// The worst of its nodes' results so far, with their usage summed. The peak is
+	// the highest of any one task.
+	Result     *Result `protobuf:"bytes,10,opt,name=result,proto3" json:"result,omitempty"`
+	SubmitLine string  `protobuf:"bytes,11,opt,name=submit_line,json=submitLine,proto3" json:"submitLine,omitempty"`
+	// Where the command that started it runs.
+	SubmitHost string `protobuf:"bytes,12,opt,name=submit_host,json=submitHost,proto3" json:"submitHost,omitempty"`
+	// What a running step has used so far. It is never stored.
+	Sample *Usage `protobuf:"bytes,13,opt,name=sample,proto3" json:"sample,omitempty"`
+}
+
+func (x *Step) Reset() {
+	*x = Step{}
+}
+
+func (*Step) ProtoMessage() {}
+
+func (x *Step) GetRun() *Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *Step) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Step) GetShape() *StepShape {
+	if x != nil {
+		return x.Shape
+	}
+	return nil
+}
+
+func (x *Step) GetShares() []*StepShare {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+func (x *Step) GetTimeLimit() int64 {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return 0
+}
+
+func (x *Step) GetState() State {
+	if x != nil {
+		return x.State
+	}
+	return State_PENDING
+}
+
+func (x *Step) GetStartedAt() int64 {
+	if x != nil {
+		return x.StartedAt
+	}
+	return 0
+}
+
+func (x *Step) GetEndedAt() int64 {
+	if x != nil {
+		return x.EndedAt
+	}
+	return 0
+}
+
+func (x *Step) GetStop() *Stop {
+	if x != nil {
+		return x.Stop
+	}
+	return nil
+}
+
+func (x *Step) GetResult() *Result {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+func (x *Step) GetSubmitLine() string {
+	if x != nil {
+		return x.SubmitLine
+	}
+	return ""
+}
+
+func (x *Step) GetSubmitHost() string {
+	if x != nil {
+		return x.SubmitHost
+	}
+	return ""
+}
+
+func (x *Step) GetSample() *Usage {
+	if x != nil {
+		return x.Sample
+	}
+	return nil
 }
 
 // Result is how a run's script ended, as its node saw it.
@@ -726,6 +914,9 @@ type Usage struct {
 	PeakBytes     uint64 `protobuf:"varint,3,opt,name=peak_bytes,json=peakBytes,proto3" json:"peakBytes,omitempty"`
 	ReadBytes     uint64 `protobuf:"varint,4,opt,name=read_bytes,json=readBytes,proto3" json:"readBytes,omitempty"`
 	WrittenBytes  uint64 `protobuf:"varint,5,opt,name=written_bytes,json=writtenBytes,proto3" json:"writtenBytes,omitempty"`
+	// Time that GPUs were busy, summed over them, and the most of their memory in use.
+	GpuBusyMicros uint64 `protobuf:"varint,6,opt,name=gpu_busy_micros,json=gpuBusyMicros,proto3" json:"gpuBusyMicros,omitempty"`
+	GpuPeakBytes  uint64 `protobuf:"varint,7,opt,name=gpu_peak_bytes,json=gpuPeakBytes,proto3" json:"gpuPeakBytes,omitempty"`
 }
 
 func (x *Usage) Reset() {
@@ -765,6 +956,20 @@ func (x *Usage) GetReadBytes() uint64 {
 func (x *Usage) GetWrittenBytes() uint64 {
 	if x != nil {
 		return x.WrittenBytes
+	}
+	return 0
+}
+
+func (x *Usage) GetGpuBusyMicros() uint64 {
+	if x != nil {
+		return x.GpuBusyMicros
+	}
+	return 0
+}
+
+func (x *Usage) GetGpuPeakBytes() uint64 {
+	if x != nil {
+		return x.GpuPeakBytes
 	}
 	return 0
 }
@@ -875,10 +1080,26 @@ func (m *Job) CloneVT() *Job {
 	r.Stop = m.Stop.CloneVT()
 	r.Result = m.Result.CloneVT()
 	r.Superseded = m.Superseded
+	r.StepCount = m.StepCount
+	r.StepResults = m.StepResults.CloneVT()
 	r.Priority = m.Priority
 	r.UnavailableNodes = m.UnavailableNodes
 	r.ExpectedStart = m.ExpectedStart
 	r.ExpectedNodes = m.ExpectedNodes
+	r.Sample = m.Sample.CloneVT()
+	if rhs := m.ClosedShares; rhs != nil {
+		r.ClosedShares = slices.Clone(rhs)
+	}
+	if rhs := m.MainStep; rhs != nil {
+		tmpVal := *rhs
+		r.MainStep = &tmpVal
+	}
+	if rhs := m.Steps; rhs != nil {
+		r.Steps = make([]*Step, len(rhs))
+		for k, v := range rhs {
+			r.Steps[k] = v.CloneVT()
+		}
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
 	}
@@ -964,6 +1185,10 @@ func (m *Run) CloneVT() *Run {
 	r := new(Run)
 	r.Job = m.Job
 	r.Attempt = m.Attempt
+	if rhs := m.Step; rhs != nil {
+		tmpVal := *rhs
+		r.Step = &tmpVal
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
 	}
@@ -971,6 +1196,39 @@ func (m *Run) CloneVT() *Run {
 }
 
 func (m *Run) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Step) CloneVT() *Step {
+	if m == nil {
+		return (*Step)(nil)
+	}
+	r := new(Step)
+	r.Run = m.Run.CloneVT()
+	r.Name = m.Name
+	r.Shape = m.Shape.CloneVT()
+	r.TimeLimit = m.TimeLimit
+	r.State = m.State
+	r.StartedAt = m.StartedAt
+	r.EndedAt = m.EndedAt
+	r.Stop = m.Stop.CloneVT()
+	r.Result = m.Result.CloneVT()
+	r.SubmitLine = m.SubmitLine
+	r.SubmitHost = m.SubmitHost
+	r.Sample = m.Sample.CloneVT()
+	if rhs := m.Shares; rhs != nil {
+		r.Shares = make([]*StepShare, len(rhs))
+		for k, v := range rhs {
+			r.Shares[k] = v.CloneVT()
+		}
+	}
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Step) CloneMessageVT() protobuf_go_lite.CloneMessage {
 	return m.CloneVT()
 }
 
@@ -1005,6 +1263,8 @@ func (m *Usage) CloneVT() *Usage {
 	r.PeakBytes = m.PeakBytes
 	r.ReadBytes = m.ReadBytes
 	r.WrittenBytes = m.WrittenBytes
+	r.GpuBusyMicros = m.GpuBusyMicros
+	r.GpuPeakBytes = m.GpuPeakBytes
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
 	}
@@ -1131,6 +1391,44 @@ func (this *Job) EqualVT(that *Job) bool {
 		return false
 	}
 	if this.Superseded != that.Superseded {
+		return false
+	}
+	if len(this.ClosedShares) != len(that.ClosedShares) {
+		return false
+	}
+	for i, vx := range this.ClosedShares {
+		vy := that.ClosedShares[i]
+		if vx != vy {
+			return false
+		}
+	}
+	if this.StepCount != that.StepCount {
+		return false
+	}
+	if p, q := this.MainStep, that.MainStep; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
+		return false
+	}
+	if !this.StepResults.EqualVT(that.StepResults) {
+		return false
+	}
+	if len(this.Steps) != len(that.Steps) {
+		return false
+	}
+	for i, vx := range this.Steps {
+		vy := that.Steps[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &Step{}
+			}
+			if q == nil {
+				q = &Step{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
+	if !this.Sample.EqualVT(that.Sample) {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1262,11 +1560,83 @@ func (this *Run) EqualVT(that *Run) bool {
 	if this.Attempt != that.Attempt {
 		return false
 	}
+	if p, q := this.Step, that.Step; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
 func (this *Run) EqualMessageVT(thatMsg any) bool {
 	that, ok := thatMsg.(*Run)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Step) EqualVT(that *Step) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if !this.Run.EqualVT(that.Run) {
+		return false
+	}
+	if this.Name != that.Name {
+		return false
+	}
+	if !this.Shape.EqualVT(that.Shape) {
+		return false
+	}
+	if len(this.Shares) != len(that.Shares) {
+		return false
+	}
+	for i, vx := range this.Shares {
+		vy := that.Shares[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &StepShare{}
+			}
+			if q == nil {
+				q = &StepShare{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
+	if this.TimeLimit != that.TimeLimit {
+		return false
+	}
+	if this.State != that.State {
+		return false
+	}
+	if this.StartedAt != that.StartedAt {
+		return false
+	}
+	if this.EndedAt != that.EndedAt {
+		return false
+	}
+	if !this.Stop.EqualVT(that.Stop) {
+		return false
+	}
+	if !this.Result.EqualVT(that.Result) {
+		return false
+	}
+	if this.SubmitLine != that.SubmitLine {
+		return false
+	}
+	if this.SubmitHost != that.SubmitHost {
+		return false
+	}
+	if !this.Sample.EqualVT(that.Sample) {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Step) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Step)
 	if !ok {
 		return false
 	}
@@ -1325,6 +1695,12 @@ func (this *Usage) EqualVT(that *Usage) bool {
 		return false
 	}
 	if this.WrittenBytes != that.WrittenBytes {
+		return false
+	}
+	if this.GpuBusyMicros != that.GpuBusyMicros {
+		return false
+	}
+	if this.GpuPeakBytes != that.GpuPeakBytes {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1644,6 +2020,42 @@ func (x *Job) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("superseded")
 		s.WriteBool(x.Superseded)
 	}
+	if len(x.ClosedShares) > 0 || s.HasField("closedShares") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("closedShares")
+		s.WriteUint32Array(x.ClosedShares)
+	}
+	if x.StepCount != 0 || s.HasField("stepCount") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("stepCount")
+		s.WriteUint32(x.StepCount)
+	}
+	if x.MainStep != nil {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("mainStep")
+		s.WriteUint32(*x.MainStep)
+	}
+	if x.StepResults != nil || s.HasField("stepResults") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("stepResults")
+		x.StepResults.MarshalProtoJSON(s.WithField("stepResults"))
+	}
+	if len(x.Steps) > 0 || s.HasField("steps") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("steps")
+		s.WriteArrayStart()
+		var wroteElement bool
+		for _, element := range x.Steps {
+			s.WriteMoreIf(&wroteElement)
+			element.MarshalProtoJSON(s.WithField("steps"))
+		}
+		s.WriteArrayEnd()
+	}
+	if x.Sample != nil || s.HasField("sample") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("sample")
+		x.Sample.MarshalProtoJSON(s.WithField("sample"))
+	}
 	s.WriteObjectEnd()
 }
 
@@ -1760,6 +2172,56 @@ func (x *Job) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "superseded":
 			s.AddField("superseded")
 			x.Superseded = s.ReadBool()
+		case "closed_shares", "closedShares":
+			s.AddField("closed_shares")
+			if s.ReadNil() {
+				x.ClosedShares = nil
+				return
+			}
+			x.ClosedShares = s.ReadUint32Array()
+		case "step_count", "stepCount":
+			s.AddField("step_count")
+			x.StepCount = s.ReadUint32()
+		case "main_step", "mainStep":
+			s.AddField("main_step")
+			if s.ReadNil() {
+				x.MainStep = nil
+				return
+			}
+			t := s.ReadUint32()
+			x.MainStep = &t
+		case "step_results", "stepResults":
+			if s.ReadNil() {
+				x.StepResults = nil
+				return
+			}
+			x.StepResults = &Result{}
+			x.StepResults.UnmarshalProtoJSON(s.WithField("step_results", true))
+		case "steps":
+			s.AddField("steps")
+			if s.ReadNil() {
+				x.Steps = nil
+				return
+			}
+			s.ReadArray(func() {
+				if s.ReadNil() {
+					x.Steps = append(x.Steps, nil)
+					return
+				}
+				v := &Step{}
+				v.UnmarshalProtoJSON(s.WithField("steps", false))
+				if s.Err() != nil {
+					return
+				}
+				x.Steps = append(x.Steps, v)
+			})
+		case "sample":
+			if s.ReadNil() {
+				x.Sample = nil
+				return
+			}
+			x.Sample = &Usage{}
+			x.Sample.UnmarshalProtoJSON(s.WithField("sample", true))
 		}
 	})
 }
@@ -2023,6 +2485,11 @@ func (x *Run) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("attempt")
 		s.WriteUint32(x.Attempt)
 	}
+	if x.Step != nil {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("step")
+		s.WriteUint32(*x.Step)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -2046,12 +2513,199 @@ func (x *Run) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "attempt":
 			s.AddField("attempt")
 			x.Attempt = s.ReadUint32()
+		case "step":
+			s.AddField("step")
+			if s.ReadNil() {
+				x.Step = nil
+				return
+			}
+			t := s.ReadUint32()
+			x.Step = &t
 		}
 	})
 }
 
 // UnmarshalJSON unmarshals the Run from JSON.
 func (x *Run) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Step message to JSON.
+func (x *Step) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Run != nil || s.HasField("run") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("run")
+		x.Run.MarshalProtoJSON(s.WithField("run"))
+	}
+	if x.Name != "" || s.HasField("name") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("name")
+		s.WriteString(x.Name)
+	}
+	if x.Shape != nil || s.HasField("shape") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("shape")
+		x.Shape.MarshalProtoJSON(s.WithField("shape"))
+	}
+	if len(x.Shares) > 0 || s.HasField("shares") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("shares")
+		s.WriteArrayStart()
+		var wroteElement bool
+		for _, element := range x.Shares {
+			s.WriteMoreIf(&wroteElement)
+			element.MarshalProtoJSON(s.WithField("shares"))
+		}
+		s.WriteArrayEnd()
+	}
+	if x.TimeLimit != 0 || s.HasField("timeLimit") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("timeLimit")
+		s.WriteInt64(x.TimeLimit)
+	}
+	if x.State != 0 || s.HasField("state") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("state")
+		x.State.MarshalProtoJSON(s)
+	}
+	if x.StartedAt != 0 || s.HasField("startedAt") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("startedAt")
+		s.WriteInt64(x.StartedAt)
+	}
+	if x.EndedAt != 0 || s.HasField("endedAt") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("endedAt")
+		s.WriteInt64(x.EndedAt)
+	}
+	if x.Stop != nil || s.HasField("stop") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("stop")
+		x.Stop.MarshalProtoJSON(s.WithField("stop"))
+	}
+	if x.Result != nil || s.HasField("result") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("result")
+		x.Result.MarshalProtoJSON(s.WithField("result"))
+	}
+	if x.SubmitLine != "" || s.HasField("submitLine") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("submitLine")
+		s.WriteString(x.SubmitLine)
+	}
+	if x.SubmitHost != "" || s.HasField("submitHost") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("submitHost")
+		s.WriteString(x.SubmitHost)
+	}
+	if x.Sample != nil || s.HasField("sample") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("sample")
+		x.Sample.MarshalProtoJSON(s.WithField("sample"))
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Step to JSON.
+func (x *Step) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Step message from JSON.
+func (x *Step) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "run":
+			if s.ReadNil() {
+				x.Run = nil
+				return
+			}
+			x.Run = &Run{}
+			x.Run.UnmarshalProtoJSON(s.WithField("run", true))
+		case "name":
+			s.AddField("name")
+			x.Name = s.ReadString()
+		case "shape":
+			if s.ReadNil() {
+				x.Shape = nil
+				return
+			}
+			x.Shape = &StepShape{}
+			x.Shape.UnmarshalProtoJSON(s.WithField("shape", true))
+		case "shares":
+			s.AddField("shares")
+			if s.ReadNil() {
+				x.Shares = nil
+				return
+			}
+			s.ReadArray(func() {
+				if s.ReadNil() {
+					x.Shares = append(x.Shares, nil)
+					return
+				}
+				v := &StepShare{}
+				v.UnmarshalProtoJSON(s.WithField("shares", false))
+				if s.Err() != nil {
+					return
+				}
+				x.Shares = append(x.Shares, v)
+			})
+		case "time_limit", "timeLimit":
+			s.AddField("time_limit")
+			x.TimeLimit = s.ReadInt64()
+		case "state":
+			s.AddField("state")
+			x.State.UnmarshalProtoJSON(s)
+		case "started_at", "startedAt":
+			s.AddField("started_at")
+			x.StartedAt = s.ReadInt64()
+		case "ended_at", "endedAt":
+			s.AddField("ended_at")
+			x.EndedAt = s.ReadInt64()
+		case "stop":
+			if s.ReadNil() {
+				x.Stop = nil
+				return
+			}
+			x.Stop = &Stop{}
+			x.Stop.UnmarshalProtoJSON(s.WithField("stop", true))
+		case "result":
+			if s.ReadNil() {
+				x.Result = nil
+				return
+			}
+			x.Result = &Result{}
+			x.Result.UnmarshalProtoJSON(s.WithField("result", true))
+		case "submit_line", "submitLine":
+			s.AddField("submit_line")
+			x.SubmitLine = s.ReadString()
+		case "submit_host", "submitHost":
+			s.AddField("submit_host")
+			x.SubmitHost = s.ReadString()
+		case "sample":
+			if s.ReadNil() {
+				x.Sample = nil
+				return
+			}
+			x.Sample = &Usage{}
+			x.Sample.UnmarshalProtoJSON(s.WithField("sample", true))
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Step from JSON.
+func (x *Step) UnmarshalJSON(b []byte) error {
 	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
 }
 
@@ -2214,6 +2868,16 @@ func (x *Usage) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("writtenBytes")
 		s.WriteUint64(x.WrittenBytes)
 	}
+	if x.GpuBusyMicros != 0 || s.HasField("gpuBusyMicros") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("gpuBusyMicros")
+		s.WriteUint64(x.GpuBusyMicros)
+	}
+	if x.GpuPeakBytes != 0 || s.HasField("gpuPeakBytes") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("gpuPeakBytes")
+		s.WriteUint64(x.GpuPeakBytes)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -2246,6 +2910,12 @@ func (x *Usage) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "written_bytes", "writtenBytes":
 			s.AddField("written_bytes")
 			x.WrittenBytes = s.ReadUint64()
+		case "gpu_busy_micros", "gpuBusyMicros":
+			s.AddField("gpu_busy_micros")
+			x.GpuBusyMicros = s.ReadUint64()
+		case "gpu_peak_bytes", "gpuPeakBytes":
+			s.AddField("gpu_peak_bytes")
+			x.GpuPeakBytes = s.ReadUint64()
 		}
 	})
 }
@@ -2412,6 +3082,80 @@ func (m *Job) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Sample != nil {
+		size, err := m.Sample.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xfa
+	}
+	if len(m.Steps) > 0 {
+		for iNdEx := len(m.Steps) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Steps[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x1
+			i--
+			dAtA[i] = 0xf2
+		}
+	}
+	if m.StepResults != nil {
+		size, err := m.StepResults.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xea
+	}
+	if m.MainStep != nil {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(*m.MainStep))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xe0
+	}
+	if m.StepCount != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.StepCount))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xd8
+	}
+	if len(m.ClosedShares) > 0 {
+		var pksize2 int
+		for _, num := range m.ClosedShares {
+			pksize2 += protobuf_go_lite.SizeOfVarint(uint64(num))
+		}
+		i -= pksize2
+		j1 := i
+		for _, num := range m.ClosedShares {
+			for num >= 1<<7 {
+				dAtA[j1] = uint8(uint64(num)&0x7f | 0x80)
+				num >>= 7
+				j1++
+			}
+			dAtA[j1] = uint8(num)
+			j1++
+		}
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(pksize2))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xd2
 	}
 	if m.Superseded {
 		i--
@@ -2827,6 +3571,11 @@ func (m *Run) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Step != nil {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(*m.Step))
+		i--
+		dAtA[i] = 0x18
+	}
 	if m.Attempt != 0 {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Attempt))
 		i--
@@ -2836,6 +3585,142 @@ func (m *Run) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Job))
 		i--
 		dAtA[i] = 0x8
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Step) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Step) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Step) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Sample != nil {
+		size, err := m.Sample.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x6a
+	}
+	if len(m.SubmitHost) > 0 {
+		i -= len(m.SubmitHost)
+		copy(dAtA[i:], m.SubmitHost)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.SubmitHost)))
+		i--
+		dAtA[i] = 0x62
+	}
+	if len(m.SubmitLine) > 0 {
+		i -= len(m.SubmitLine)
+		copy(dAtA[i:], m.SubmitLine)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.SubmitLine)))
+		i--
+		dAtA[i] = 0x5a
+	}
+	if m.Result != nil {
+		size, err := m.Result.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x52
+	}
+	if m.Stop != nil {
+		size, err := m.Stop.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x4a
+	}
+	if m.EndedAt != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.EndedAt))
+		i--
+		dAtA[i] = 0x40
+	}
+	if m.StartedAt != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.StartedAt))
+		i--
+		dAtA[i] = 0x38
+	}
+	if m.State != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.State))
+		i--
+		dAtA[i] = 0x30
+	}
+	if m.TimeLimit != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.TimeLimit))
+		i--
+		dAtA[i] = 0x28
+	}
+	if len(m.Shares) > 0 {
+		for iNdEx := len(m.Shares) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Shares[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x22
+		}
+	}
+	if m.Shape != nil {
+		size, err := m.Shape.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1a
+	}
+	if len(m.Name) > 0 {
+		i -= len(m.Name)
+		copy(dAtA[i:], m.Name)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Name)))
+		i--
+		dAtA[i] = 0x12
+	}
+	if m.Run != nil {
+		size, err := m.Run.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0xa
 	}
 	return len(dAtA) - i, nil
 }
@@ -2939,6 +3824,16 @@ func (m *Usage) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.GpuPeakBytes != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.GpuPeakBytes))
+		i--
+		dAtA[i] = 0x38
+	}
+	if m.GpuBusyMicros != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.GpuBusyMicros))
+		i--
+		dAtA[i] = 0x30
 	}
 	if m.WrittenBytes != 0 {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.WrittenBytes))
@@ -3163,6 +4058,33 @@ func (m *Job) SizeVT() (n int) {
 	if m.Superseded {
 		n += 3
 	}
+	if len(m.ClosedShares) > 0 {
+		l = 0
+		for _, e := range m.ClosedShares {
+			l += protobuf_go_lite.SizeOfVarint(uint64(e))
+		}
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(l)) + l
+	}
+	if m.StepCount != 0 {
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.StepCount))
+	}
+	if m.MainStep != nil {
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(*m.MainStep))
+	}
+	if m.StepResults != nil {
+		l = m.StepResults.SizeVT()
+		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if len(m.Steps) > 0 {
+		for _, e := range m.Steps {
+			l = e.SizeVT()
+			n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if m.Sample != nil {
+		l = m.Sample.SizeVT()
+		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -3258,6 +4180,69 @@ func (m *Run) SizeVT() (n int) {
 	if m.Attempt != 0 {
 		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Attempt))
 	}
+	if m.Step != nil {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(*m.Step))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Step) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Run != nil {
+		l = m.Run.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.Name)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Shape != nil {
+		l = m.Shape.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if len(m.Shares) > 0 {
+		for _, e := range m.Shares {
+			l = e.SizeVT()
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if m.TimeLimit != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.TimeLimit))
+	}
+	if m.State != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.State))
+	}
+	if m.StartedAt != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.StartedAt))
+	}
+	if m.EndedAt != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.EndedAt))
+	}
+	if m.Stop != nil {
+		l = m.Stop.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Result != nil {
+		l = m.Result.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.SubmitLine)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.SubmitHost)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Sample != nil {
+		l = m.Sample.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -3312,6 +4297,12 @@ func (m *Usage) SizeVT() (n int) {
 	}
 	if m.WrittenBytes != 0 {
 		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.WrittenBytes))
+	}
+	if m.GpuBusyMicros != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.GpuBusyMicros))
+	}
+	if m.GpuPeakBytes != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.GpuPeakBytes))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3753,6 +4744,155 @@ func (m *Job) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			m.Superseded = bool(v != 0)
+		case 26:
+			if wireType == 0 {
+				var v uint32
+				v, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+				if err != nil {
+					return err
+				}
+				m.ClosedShares = append(m.ClosedShares, v)
+			} else if wireType == 2 {
+				var packedLen int
+				var _v uint64
+				_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+				packedLen = int(_v)
+				if err != nil {
+					return err
+				}
+				if packedLen < 0 {
+					return protobuf_go_lite.ErrInvalidLength
+				}
+				postIndex := iNdEx + packedLen
+				if postIndex < 0 {
+					return protobuf_go_lite.ErrInvalidLength
+				}
+				if postIndex > l {
+					return io.ErrUnexpectedEOF
+				}
+				var elementCount int
+				var count int
+				for _, integer := range dAtA[iNdEx:postIndex] {
+					if integer < 128 {
+						count++
+					}
+				}
+				elementCount = count
+				if elementCount != 0 && len(m.ClosedShares) == 0 {
+					m.ClosedShares = make([]uint32, 0, elementCount)
+				}
+				for iNdEx < postIndex {
+					var v uint32
+					v, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+					if err != nil {
+						return err
+					}
+					m.ClosedShares = append(m.ClosedShares, v)
+				}
+			} else {
+				return fmt.Errorf("proto: wrong wireType = %d for field ClosedShares", wireType)
+			}
+		case 27:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field StepCount", wireType)
+			}
+			m.StepCount = 0
+			m.StepCount, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 28:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field MainStep", wireType)
+			}
+			var v uint32
+			v, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			m.MainStep = &v
+		case 29:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field StepResults", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.StepResults == nil {
+				m.StepResults = &Result{}
+			}
+			if err := m.StepResults.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 30:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Steps", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Steps = append(m.Steps, &Step{})
+			if err := m.Steps[len(m.Steps)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 31:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Sample", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Sample == nil {
+				m.Sample = &Usage{}
+			}
+			if err := m.Sample.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -4159,6 +5299,328 @@ func (m *Run) UnmarshalVT(dAtA []byte) error {
 			if err != nil {
 				return err
 			}
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Step", wireType)
+			}
+			var v uint32
+			v, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			m.Step = &v
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Step) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Step: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Step: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Run", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Run == nil {
+				m.Run = &Run{}
+			}
+			if err := m.Run.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Name", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Name = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 3:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Shape", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Shape == nil {
+				m.Shape = &StepShape{}
+			}
+			if err := m.Shape.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Shares", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Shares = append(m.Shares, &StepShare{})
+			if err := m.Shares[len(m.Shares)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field TimeLimit", wireType)
+			}
+			m.TimeLimit = 0
+			m.TimeLimit, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field State", wireType)
+			}
+			m.State = 0
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			m.State = State(_v)
+			if err != nil {
+				return err
+			}
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field StartedAt", wireType)
+			}
+			m.StartedAt = 0
+			m.StartedAt, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field EndedAt", wireType)
+			}
+			m.EndedAt = 0
+			m.EndedAt, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 9:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Stop", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Stop == nil {
+				m.Stop = &Stop{}
+			}
+			if err := m.Stop.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 10:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Result", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Result == nil {
+				m.Result = &Result{}
+			}
+			if err := m.Result.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 11:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field SubmitLine", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.SubmitLine = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 12:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field SubmitHost", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.SubmitHost = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 13:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Sample", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Sample == nil {
+				m.Sample = &Usage{}
+			}
+			if err := m.Sample.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -4373,6 +5835,24 @@ func (m *Usage) UnmarshalVT(dAtA []byte) error {
 			}
 			m.WrittenBytes = 0
 			m.WrittenBytes, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field GpuBusyMicros", wireType)
+			}
+			m.GpuBusyMicros = 0
+			m.GpuBusyMicros, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field GpuPeakBytes", wireType)
+			}
+			m.GpuPeakBytes = 0
+			m.GpuPeakBytes, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
 			if err != nil {
 				return err
 			}

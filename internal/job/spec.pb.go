@@ -17,6 +17,47 @@ import (
 // duration in seconds and memory in MiB, unless a field says otherwise; zero
 // means "not given".
 
+// Kind says what keeps a job going.
+type Kind int32
+
+const (
+	// A script, on the job's first node.
+	Kind_BATCH Kind = 0
+	// A command such as srun or salloc, which follows the job with a tether. The
+	// job is cancelled if that command goes away.
+	Kind_TETHERED Kind = 1
+	// Nothing: it holds its nodes until it is cancelled, or its time is up.
+	Kind_PARKED Kind = 2
+)
+
+// Enum value maps for Kind.
+var (
+	Kind_name = map[int32]string{
+		0: "BATCH",
+		1: "TETHERED",
+		2: "PARKED",
+	}
+	Kind_value = map[string]int32{
+		"BATCH":    0,
+		"TETHERED": 1,
+		"PARKED":   2,
+	}
+)
+
+func (x Kind) Enum() *Kind {
+	p := new(Kind)
+	*p = x
+	return p
+}
+
+func (x Kind) String() string {
+	name, valid := Kind_name[int32(x)]
+	if valid {
+		return name
+	}
+	return strconv.Itoa(int(x))
+}
+
 type MemoryBasis int32
 
 const (
@@ -294,6 +335,7 @@ type Spec struct {
 	Launch     *Launch  `protobuf:"bytes,13,opt,name=launch,proto3" json:"launch,omitempty"`
 	Details    *Details `protobuf:"bytes,14,opt,name=details,proto3" json:"details,omitempty"`
 	Array      *Array   `protobuf:"bytes,15,opt,name=array,proto3" json:"array,omitempty"`
+	Kind       Kind     `protobuf:"varint,16,opt,name=kind,proto3" json:"kind,omitempty"`
 }
 
 func (x *Spec) Reset() {
@@ -407,6 +449,13 @@ func (x *Spec) GetArray() *Array {
 	return nil
 }
 
+func (x *Spec) GetKind() Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Kind_BATCH
+}
+
 // Totals sums a request or an allocation over its nodes.
 type Totals struct {
 	unknownFields []byte
@@ -496,6 +545,8 @@ type Shape struct {
 	Licenses       []*License `protobuf:"bytes,29,rep,name=licenses,proto3" json:"licenses,omitempty"`
 	// The scheduler may lower the time limit to this, to start the job sooner.
 	TimeMin int64 `protobuf:"varint,30,opt,name=time_min,json=timeMin,proto3" json:"timeMin,omitempty"`
+	// The least memory that each GPU must have.
+	GpuMemory uint64 `protobuf:"varint,31,opt,name=gpu_memory,json=gpuMemory,proto3" json:"gpuMemory,omitempty"`
 }
 
 func (x *Shape) Reset() {
@@ -710,6 +761,13 @@ func (x *Shape) GetLicenses() []*License {
 func (x *Shape) GetTimeMin() int64 {
 	if x != nil {
 		return x.TimeMin
+	}
+	return 0
+}
+
+func (x *Shape) GetGpuMemory() uint64 {
+	if x != nil {
+		return x.GpuMemory
 	}
 	return 0
 }
@@ -1251,6 +1309,7 @@ func (m *Spec) CloneVT() *Spec {
 	r.Launch = m.Launch.CloneVT()
 	r.Details = m.Details.CloneVT()
 	r.Array = m.Array.CloneVT()
+	r.Kind = m.Kind
 	if rhs := m.Partitions; rhs != nil {
 		r.Partitions = slices.Clone(rhs)
 	}
@@ -1317,6 +1376,7 @@ func (m *Shape) CloneVT() *Shape {
 	r.TasksPerSocket = m.TasksPerSocket
 	r.Reservation = m.Reservation
 	r.TimeMin = m.TimeMin
+	r.GpuMemory = m.GpuMemory
 	if rhs := m.Licenses; rhs != nil {
 		r.Licenses = make([]*License, len(rhs))
 		for k, v := range rhs {
@@ -1618,6 +1678,9 @@ func (this *Spec) EqualVT(that *Spec) bool {
 	if !this.Array.EqualVT(that.Array) {
 		return false
 	}
+	if this.Kind != that.Kind {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -1764,6 +1827,9 @@ func (this *Shape) EqualVT(that *Shape) bool {
 		}
 	}
 	if this.TimeMin != that.TimeMin {
+		return false
+	}
+	if this.GpuMemory != that.GpuMemory {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2138,6 +2204,46 @@ func (this *Condition) EqualMessageVT(thatMsg any) bool {
 	return this.EqualVT(that)
 }
 
+// MarshalProtoJSON marshals the Kind to JSON.
+func (x Kind) MarshalProtoJSON(s *json.MarshalState) {
+	s.WriteEnum(int32(x), Kind_name)
+}
+
+// MarshalText marshals the Kind to text.
+func (x Kind) MarshalText() ([]byte, error) {
+	return []byte(json.GetEnumString(int32(x), Kind_name)), nil
+}
+
+// MarshalJSON marshals the Kind to JSON.
+func (x Kind) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Kind from JSON.
+func (x *Kind) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	v := s.ReadEnum(Kind_value)
+	if err := s.Err(); err != nil {
+		s.SetErrorf("could not read Kind enum: %v", err)
+		return
+	}
+	*x = Kind(v)
+}
+
+// UnmarshalText unmarshals the Kind from text.
+func (x *Kind) UnmarshalText(b []byte) error {
+	i, err := json.ParseEnumString(string(b), Kind_value)
+	if err != nil {
+		return err
+	}
+	*x = Kind(i)
+	return nil
+}
+
+// UnmarshalJSON unmarshals the Kind from JSON.
+func (x *Kind) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
 // MarshalProtoJSON marshals the MemoryBasis to JSON.
 func (x MemoryBasis) MarshalProtoJSON(s *json.MarshalState) {
 	s.WriteEnum(int32(x), MemoryBasis_name)
@@ -2421,6 +2527,11 @@ func (x *Spec) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("array")
 		x.Array.MarshalProtoJSON(s.WithField("array"))
 	}
+	if x.Kind != 0 || s.HasField("kind") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("kind")
+		x.Kind.MarshalProtoJSON(s)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -2507,6 +2618,9 @@ func (x *Spec) UnmarshalProtoJSON(s *json.UnmarshalState) {
 			}
 			x.Array = &Array{}
 			x.Array.UnmarshalProtoJSON(s.WithField("array", true))
+		case "kind":
+			s.AddField("kind")
+			x.Kind.UnmarshalProtoJSON(s)
 		}
 	})
 }
@@ -2746,6 +2860,11 @@ func (x *Shape) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("timeMin")
 		s.WriteInt64(x.TimeMin)
 	}
+	if x.GpuMemory != 0 || s.HasField("gpuMemory") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("gpuMemory")
+		s.WriteUint64(x.GpuMemory)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -2868,6 +2987,9 @@ func (x *Shape) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "time_min", "timeMin":
 			s.AddField("time_min")
 			x.TimeMin = s.ReadInt64()
+		case "gpu_memory", "gpuMemory":
+			s.AddField("gpu_memory")
+			x.GpuMemory = s.ReadUint64()
 		}
 	})
 }
@@ -3774,6 +3896,13 @@ func (m *Spec) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Kind != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Kind))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x80
+	}
 	if m.Array != nil {
 		size, err := m.Array.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -3971,6 +4100,13 @@ func (m *Shape) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.GpuMemory != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.GpuMemory))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf8
 	}
 	if m.TimeMin != 0 {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.TimeMin))
@@ -4932,6 +5068,9 @@ func (m *Spec) SizeVT() (n int) {
 		l = m.Array.SizeVT()
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
+	if m.Kind != 0 {
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.Kind))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -5062,6 +5201,9 @@ func (m *Shape) SizeVT() (n int) {
 	}
 	if m.TimeMin != 0 {
 		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.TimeMin))
+	}
+	if m.GpuMemory != 0 {
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.GpuMemory))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -5663,6 +5805,17 @@ func (m *Spec) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 16:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Kind", wireType)
+			}
+			m.Kind = 0
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			m.Kind = Kind(_v)
+			if err != nil {
+				return err
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -6158,6 +6311,15 @@ func (m *Shape) UnmarshalVT(dAtA []byte) error {
 			}
 			m.TimeMin = 0
 			m.TimeMin, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 31:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field GpuMemory", wireType)
+			}
+			m.GpuMemory = 0
+			m.GpuMemory, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
 			if err != nil {
 				return err
 			}

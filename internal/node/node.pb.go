@@ -69,6 +69,8 @@ type Node struct {
 	// Lighter nodes are used first.
 	Weight     uint32   `protobuf:"varint,4,opt,name=weight,proto3" json:"weight,omitempty"`
 	Partitions []string `protobuf:"bytes,5,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	// Its place in the network, as declared or detected; may be empty.
+	Switch string `protobuf:"bytes,16,opt,name=switch,proto3" json:"switch,omitempty"`
 	// Takes no new jobs.
 	Drain bool `protobuf:"varint,6,opt,name=drain,proto3" json:"drain,omitempty"`
 	// Takes no new jobs, and its jobs were ended.
@@ -125,6 +127,13 @@ func (x *Node) GetPartitions() []string {
 		return x.Partitions
 	}
 	return nil
+}
+
+func (x *Node) GetSwitch() string {
+	if x != nil {
+		return x.Switch
+	}
+	return ""
 }
 
 func (x *Node) GetDrain() bool {
@@ -199,13 +208,14 @@ func (x *Node) GetLoad() *Load {
 
 type Hardware struct {
 	unknownFields  []byte
-	Cpus           uint32 `protobuf:"varint,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
-	Sockets        uint32 `protobuf:"varint,2,opt,name=sockets,proto3" json:"sockets,omitempty"`
-	CoresPerSocket uint32 `protobuf:"varint,3,opt,name=cores_per_socket,json=coresPerSocket,proto3" json:"coresPerSocket,omitempty"`
-	ThreadsPerCore uint32 `protobuf:"varint,4,opt,name=threads_per_core,json=threadsPerCore,proto3" json:"threadsPerCore,omitempty"`
-	Memory         uint64 `protobuf:"varint,5,opt,name=memory,proto3" json:"memory,omitempty"`
-	TmpDisk        uint64 `protobuf:"varint,6,opt,name=tmp_disk,json=tmpDisk,proto3" json:"tmpDisk,omitempty"`
-	Gpus           []*GPU `protobuf:"bytes,7,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	Cpus           uint32  `protobuf:"varint,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	Sockets        uint32  `protobuf:"varint,2,opt,name=sockets,proto3" json:"sockets,omitempty"`
+	CoresPerSocket uint32  `protobuf:"varint,3,opt,name=cores_per_socket,json=coresPerSocket,proto3" json:"coresPerSocket,omitempty"`
+	ThreadsPerCore uint32  `protobuf:"varint,4,opt,name=threads_per_core,json=threadsPerCore,proto3" json:"threadsPerCore,omitempty"`
+	Memory         uint64  `protobuf:"varint,5,opt,name=memory,proto3" json:"memory,omitempty"`
+	TmpDisk        uint64  `protobuf:"varint,6,opt,name=tmp_disk,json=tmpDisk,proto3" json:"tmpDisk,omitempty"`
+	Gpus           []*GPU  `protobuf:"bytes,7,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	Ports          []*Port `protobuf:"bytes,8,rep,name=ports,proto3" json:"ports,omitempty"`
 }
 
 func (x *Hardware) Reset() {
@@ -263,10 +273,66 @@ func (x *Hardware) GetGpus() []*GPU {
 	return nil
 }
 
+func (x *Hardware) GetPorts() []*Port {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+// Port is an InfiniBand port.
+type Port struct {
+	unknownFields []byte
+	// Such as "mlx5_0:1".
+	Name     string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Active   bool   `protobuf:"varint,2,opt,name=active,proto3" json:"active,omitempty"`
+	Gigabits uint32 `protobuf:"varint,3,opt,name=gigabits,proto3" json:"gigabits,omitempty"`
+	// The switch at its other end, if that is known.
+	Switch string `protobuf:"bytes,4,opt,name=switch,proto3" json:"switch,omitempty"`
+}
+
+func (x *Port) Reset() {
+	*x = Port{}
+}
+
+func (*Port) ProtoMessage() {}
+
+func (x *Port) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Port) GetActive() bool {
+	if x != nil {
+		return x.Active
+	}
+	return false
+}
+
+func (x *Port) GetGigabits() uint32 {
+	if x != nil {
+		return x.Gigabits
+	}
+	return 0
+}
+
+func (x *Port) GetSwitch() string {
+	if x != nil {
+		return x.Switch
+	}
+	return ""
+}
+
 type GPU struct {
 	unknownFields []byte
 	// Such as "a100"; may be empty.
 	Type string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	// The rest is known only of a GPU that was detected.
+	Memory uint64 `protobuf:"varint,2,opt,name=memory,proto3" json:"memory,omitempty"`
+	Uuid   string `protobuf:"bytes,3,opt,name=uuid,proto3" json:"uuid,omitempty"`
+	Model  string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
 }
 
 func (x *GPU) Reset() {
@@ -278,6 +344,27 @@ func (*GPU) ProtoMessage() {}
 func (x *GPU) GetType() string {
 	if x != nil {
 		return x.Type
+	}
+	return ""
+}
+
+func (x *GPU) GetMemory() uint64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *GPU) GetUuid() string {
+	if x != nil {
+		return x.Uuid
+	}
+	return ""
+}
+
+func (x *GPU) GetModel() string {
+	if x != nil {
+		return x.Model
 	}
 	return ""
 }
@@ -467,6 +554,8 @@ type Partition struct {
 	AllowGroups   []string `protobuf:"bytes,17,rep,name=allow_groups,json=allowGroups,proto3" json:"allowGroups,omitempty"`
 	AllowAccounts []string `protobuf:"bytes,18,rep,name=allow_accounts,json=allowAccounts,proto3" json:"allowAccounts,omitempty"`
 	DenyAccounts  []string `protobuf:"bytes,19,rep,name=deny_accounts,json=denyAccounts,proto3" json:"denyAccounts,omitempty"`
+	// It lists no nodes, and so has them all, those that join later too.
+	AllNodes bool `protobuf:"varint,20,opt,name=all_nodes,json=allNodes,proto3" json:"allNodes,omitempty"`
 }
 
 func (x *Partition) Reset() {
@@ -608,6 +697,13 @@ func (x *Partition) GetDenyAccounts() []string {
 	return nil
 }
 
+func (x *Partition) GetAllNodes() bool {
+	if x != nil {
+		return x.AllNodes
+	}
+	return false
+}
+
 func (m *Node) CloneVT() *Node {
 	if m == nil {
 		return (*Node)(nil)
@@ -616,6 +712,7 @@ func (m *Node) CloneVT() *Node {
 	r.Name = m.Name
 	r.Hardware = m.Hardware.CloneVT()
 	r.Weight = m.Weight
+	r.Switch = m.Switch
 	r.Drain = m.Drain
 	r.Down = m.Down
 	r.Reason = m.Reason
@@ -659,6 +756,12 @@ func (m *Hardware) CloneVT() *Hardware {
 			r.Gpus[k] = v.CloneVT()
 		}
 	}
+	if rhs := m.Ports; rhs != nil {
+		r.Ports = make([]*Port, len(rhs))
+		for k, v := range rhs {
+			r.Ports[k] = v.CloneVT()
+		}
+	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
 	}
@@ -669,12 +772,34 @@ func (m *Hardware) CloneMessageVT() protobuf_go_lite.CloneMessage {
 	return m.CloneVT()
 }
 
+func (m *Port) CloneVT() *Port {
+	if m == nil {
+		return (*Port)(nil)
+	}
+	r := new(Port)
+	r.Name = m.Name
+	r.Active = m.Active
+	r.Gigabits = m.Gigabits
+	r.Switch = m.Switch
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Port) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
 func (m *GPU) CloneVT() *GPU {
 	if m == nil {
 		return (*GPU)(nil)
 	}
 	r := new(GPU)
 	r.Type = m.Type
+	r.Memory = m.Memory
+	r.Uuid = m.Uuid
+	r.Model = m.Model
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
 	}
@@ -767,6 +892,7 @@ func (m *Partition) CloneVT() *Partition {
 	r.DefaultMemoryPerCpu = m.DefaultMemoryPerCpu
 	r.DefaultMemoryPerNode = m.DefaultMemoryPerNode
 	r.Exclusive = m.Exclusive
+	r.AllNodes = m.AllNodes
 	if rhs := m.Nodes; rhs != nil {
 		r.Nodes = slices.Clone(rhs)
 	}
@@ -852,6 +978,9 @@ func (this *Node) EqualVT(that *Node) bool {
 	if !this.Load.EqualVT(that.Load) {
 		return false
 	}
+	if this.Switch != that.Switch {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -903,11 +1032,56 @@ func (this *Hardware) EqualVT(that *Hardware) bool {
 			}
 		}
 	}
+	if len(this.Ports) != len(that.Ports) {
+		return false
+	}
+	for i, vx := range this.Ports {
+		vy := that.Ports[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &Port{}
+			}
+			if q == nil {
+				q = &Port{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
 func (this *Hardware) EqualMessageVT(thatMsg any) bool {
 	that, ok := thatMsg.(*Hardware)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Port) EqualVT(that *Port) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if this.Name != that.Name {
+		return false
+	}
+	if this.Active != that.Active {
+		return false
+	}
+	if this.Gigabits != that.Gigabits {
+		return false
+	}
+	if this.Switch != that.Switch {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Port) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Port)
 	if !ok {
 		return false
 	}
@@ -920,6 +1094,15 @@ func (this *GPU) EqualVT(that *GPU) bool {
 		return false
 	}
 	if this.Type != that.Type {
+		return false
+	}
+	if this.Memory != that.Memory {
+		return false
+	}
+	if this.Uuid != that.Uuid {
+		return false
+	}
+	if this.Model != that.Model {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1118,6 +1301,9 @@ func (this *Partition) EqualVT(that *Partition) bool {
 			return false
 		}
 	}
+	if this.AllNodes != that.AllNodes {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -1212,6 +1398,11 @@ func (x *Node) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("load")
 		x.Load.MarshalProtoJSON(s.WithField("load"))
 	}
+	if x.Switch != "" || s.HasField("switch") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("switch")
+		s.WriteString(x.Switch)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -1298,6 +1489,9 @@ func (x *Node) UnmarshalProtoJSON(s *json.UnmarshalState) {
 			}
 			x.Load = &Load{}
 			x.Load.UnmarshalProtoJSON(s.WithField("load", true))
+		case "switch":
+			s.AddField("switch")
+			x.Switch = s.ReadString()
 		}
 	})
 }
@@ -1356,6 +1550,17 @@ func (x *Hardware) MarshalProtoJSON(s *json.MarshalState) {
 		}
 		s.WriteArrayEnd()
 	}
+	if len(x.Ports) > 0 || s.HasField("ports") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("ports")
+		s.WriteArrayStart()
+		var wroteElement bool
+		for _, element := range x.Ports {
+			s.WriteMoreIf(&wroteElement)
+			element.MarshalProtoJSON(s.WithField("ports"))
+		}
+		s.WriteArrayEnd()
+	}
 	s.WriteObjectEnd()
 }
 
@@ -1409,12 +1614,96 @@ func (x *Hardware) UnmarshalProtoJSON(s *json.UnmarshalState) {
 				}
 				x.Gpus = append(x.Gpus, v)
 			})
+		case "ports":
+			s.AddField("ports")
+			if s.ReadNil() {
+				x.Ports = nil
+				return
+			}
+			s.ReadArray(func() {
+				if s.ReadNil() {
+					x.Ports = append(x.Ports, nil)
+					return
+				}
+				v := &Port{}
+				v.UnmarshalProtoJSON(s.WithField("ports", false))
+				if s.Err() != nil {
+					return
+				}
+				x.Ports = append(x.Ports, v)
+			})
 		}
 	})
 }
 
 // UnmarshalJSON unmarshals the Hardware from JSON.
 func (x *Hardware) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Port message to JSON.
+func (x *Port) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Name != "" || s.HasField("name") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("name")
+		s.WriteString(x.Name)
+	}
+	if x.Active || s.HasField("active") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("active")
+		s.WriteBool(x.Active)
+	}
+	if x.Gigabits != 0 || s.HasField("gigabits") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("gigabits")
+		s.WriteUint32(x.Gigabits)
+	}
+	if x.Switch != "" || s.HasField("switch") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("switch")
+		s.WriteString(x.Switch)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Port to JSON.
+func (x *Port) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Port message from JSON.
+func (x *Port) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "name":
+			s.AddField("name")
+			x.Name = s.ReadString()
+		case "active":
+			s.AddField("active")
+			x.Active = s.ReadBool()
+		case "gigabits":
+			s.AddField("gigabits")
+			x.Gigabits = s.ReadUint32()
+		case "switch":
+			s.AddField("switch")
+			x.Switch = s.ReadString()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Port from JSON.
+func (x *Port) UnmarshalJSON(b []byte) error {
 	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
 }
 
@@ -1430,6 +1719,21 @@ func (x *GPU) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteMoreIf(&wroteField)
 		s.WriteObjectField("type")
 		s.WriteString(x.Type)
+	}
+	if x.Memory != 0 || s.HasField("memory") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("memory")
+		s.WriteUint64(x.Memory)
+	}
+	if x.Uuid != "" || s.HasField("uuid") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("uuid")
+		s.WriteString(x.Uuid)
+	}
+	if x.Model != "" || s.HasField("model") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("model")
+		s.WriteString(x.Model)
 	}
 	s.WriteObjectEnd()
 }
@@ -1451,6 +1755,15 @@ func (x *GPU) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "type":
 			s.AddField("type")
 			x.Type = s.ReadString()
+		case "memory":
+			s.AddField("memory")
+			x.Memory = s.ReadUint64()
+		case "uuid":
+			s.AddField("uuid")
+			x.Uuid = s.ReadString()
+		case "model":
+			s.AddField("model")
+			x.Model = s.ReadString()
 		}
 	})
 }
@@ -1833,6 +2146,11 @@ func (x *Partition) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("denyAccounts")
 		s.WriteStringArray(x.DenyAccounts)
 	}
+	if x.AllNodes || s.HasField("allNodes") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("allNodes")
+		s.WriteBool(x.AllNodes)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -1923,6 +2241,9 @@ func (x *Partition) UnmarshalProtoJSON(s *json.UnmarshalState) {
 				return
 			}
 			x.DenyAccounts = s.ReadStringArray()
+		case "all_nodes", "allNodes":
+			s.AddField("all_nodes")
+			x.AllNodes = s.ReadBool()
 		}
 	})
 }
@@ -1961,6 +2282,15 @@ func (m *Node) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Switch) > 0 {
+		i -= len(m.Switch)
+		copy(dAtA[i:], m.Switch)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Switch)))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x82
 	}
 	if m.Load != nil {
 		size, err := m.Load.MarshalToSizedBufferVT(dAtA[:i])
@@ -2121,6 +2451,18 @@ func (m *Hardware) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Ports) > 0 {
+		for iNdEx := len(m.Ports) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Ports[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x42
+		}
+	}
 	if len(m.Gpus) > 0 {
 		for iNdEx := len(m.Gpus) - 1; iNdEx >= 0; iNdEx-- {
 			size, err := m.Gpus[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
@@ -2166,6 +2508,68 @@ func (m *Hardware) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
+func (m *Port) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Port) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Port) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Switch) > 0 {
+		i -= len(m.Switch)
+		copy(dAtA[i:], m.Switch)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Switch)))
+		i--
+		dAtA[i] = 0x22
+	}
+	if m.Gigabits != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Gigabits))
+		i--
+		dAtA[i] = 0x18
+	}
+	if m.Active {
+		i--
+		if m.Active {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x10
+	}
+	if len(m.Name) > 0 {
+		i -= len(m.Name)
+		copy(dAtA[i:], m.Name)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Name)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
 func (m *GPU) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -2195,6 +2599,25 @@ func (m *GPU) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Model) > 0 {
+		i -= len(m.Model)
+		copy(dAtA[i:], m.Model)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Model)))
+		i--
+		dAtA[i] = 0x22
+	}
+	if len(m.Uuid) > 0 {
+		i -= len(m.Uuid)
+		copy(dAtA[i:], m.Uuid)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Uuid)))
+		i--
+		dAtA[i] = 0x1a
+	}
+	if m.Memory != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Memory))
+		i--
+		dAtA[i] = 0x10
 	}
 	if len(m.Type) > 0 {
 		i -= len(m.Type)
@@ -2443,6 +2866,18 @@ func (m *Partition) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.AllNodes {
+		i--
+		if m.AllNodes {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xa0
+	}
 	if len(m.DenyAccounts) > 0 {
 		for iNdEx := len(m.DenyAccounts) - 1; iNdEx >= 0; iNdEx-- {
 			i -= len(m.DenyAccounts[iNdEx])
@@ -2647,6 +3082,10 @@ func (m *Node) SizeVT() (n int) {
 		l = m.Load.SizeVT()
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
+	l = len(m.Switch)
+	if l > 0 {
+		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -2681,6 +3120,36 @@ func (m *Hardware) SizeVT() (n int) {
 			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 		}
 	}
+	if len(m.Ports) > 0 {
+		for _, e := range m.Ports {
+			l = e.SizeVT()
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Port) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Name)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Active {
+		n += 2
+	}
+	if m.Gigabits != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Gigabits))
+	}
+	l = len(m.Switch)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -2692,6 +3161,17 @@ func (m *GPU) SizeVT() (n int) {
 	var l int
 	_ = l
 	l = len(m.Type)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Memory != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Memory))
+	}
+	l = len(m.Uuid)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.Model)
 	if l > 0 {
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
@@ -2860,6 +3340,9 @@ func (m *Partition) SizeVT() (n int) {
 			l = len(s)
 			n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 		}
+	}
+	if m.AllNodes {
+		n += 3
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3183,6 +3666,28 @@ func (m *Node) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 16:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Switch", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Switch = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -3305,6 +3810,139 @@ func (m *Hardware) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 8:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Ports", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Ports = append(m.Ports, &Port{})
+			if err := m.Ports[len(m.Ports)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Port) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Port: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Port: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Name", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Name = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Active", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.Active = bool(v != 0)
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Gigabits", wireType)
+			}
+			m.Gigabits = 0
+			m.Gigabits, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Switch", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Switch = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -3368,6 +4006,59 @@ func (m *GPU) UnmarshalVT(dAtA []byte) error {
 				return io.ErrUnexpectedEOF
 			}
 			m.Type = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Memory", wireType)
+			}
+			m.Memory = 0
+			m.Memory, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 3:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Uuid", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Uuid = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Model", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Model = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
@@ -4058,6 +4749,18 @@ func (m *Partition) UnmarshalVT(dAtA []byte) error {
 			}
 			m.DenyAccounts = append(m.DenyAccounts, string(dAtA[iNdEx:postIndex]))
 			iNdEx = postIndex
+		case 20:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AllNodes", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.AllNodes = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])

@@ -39,6 +39,9 @@ const (
 	Code_QueueFull          Code = 16
 	Code_UnknownReservation Code = 17
 	Code_UnknownLicense     Code = 18
+	// The job's other steps hold what this one needs.
+	Code_Busy        Code = 19
+	Code_UnknownStep Code = 20
 )
 
 // Enum value maps for Code.
@@ -63,6 +66,8 @@ var (
 		16: "QueueFull",
 		17: "UnknownReservation",
 		18: "UnknownLicense",
+		19: "Busy",
+		20: "UnknownStep",
 	}
 	Code_value = map[string]int32{
 		"Internal":           0,
@@ -84,6 +89,8 @@ var (
 		"QueueFull":          16,
 		"UnknownReservation": 17,
 		"UnknownLicense":     18,
+		"Busy":               19,
+		"UnknownStep":        20,
 	}
 )
 

@@ -18,18 +18,20 @@ import (
 // routesOf is every route, with who may use it. What is not here is refused.
 func routesOf(c *controller.Controller) map[string]*route {
 	routes := map[string]*route{}
-	for _, r := range []*route{
+	for _, r := range append([]*route{
 		unary(api.Submit, auth.User, c.Submit),
 		stream(api.ListJobs, auth.User, c.ListJobs),
 		unary(api.ControlJobs, auth.User, c.ControlJobs),
 		stream(api.WatchJob, auth.User, c.WatchJob),
+		stream(api.FollowJob, auth.User, c.FollowJob),
+		stream(api.RunStep, auth.User, c.RunStep),
 		unary(api.GetScript, auth.User, c.GetScript),
 		unary(api.GetCluster, auth.User, c.GetCluster),
 		unary(api.UpdateNodes, auth.Admin, c.UpdateNodes),
 		unary(api.UpdatePartition, auth.Admin, c.UpdatePartition),
 		unary(api.Reconfigure, auth.Admin, c.Reconfigure),
 		duplex(api.Attend, auth.Agent, c.Attend),
-	} {
+	}, policyRoutes(c)...) {
 		routes[r.name] = r
 	}
 	return routes

@@ -37,17 +37,16 @@ type server struct {
 // Run serves until ctx ends. It leaves the sockets in place, so that commands
 // wait for the next controller.
 func Run(ctx context.Context, config Config) error {
-	settings, err := site.Load(config.Home.Settings())
-	if err != nil {
-		return err
-	}
 	st, err := store.Open(ctx, config.Home.Store())
 	if err != nil {
 		return err
 	}
 	defer st.Close()
 	accounts := account.NewDirectory()
-	c, err := controller.New(ctx, controller.Config{Home: config.Home, Store: st, Accounts: accounts, Log: config.Log}, settings)
+	c, err := controller.New(ctx, controller.Config{
+		Home: config.Home, Store: st, Accounts: accounts, Log: config.Log,
+		LoadSettings: func() (*site.Settings, error) { return site.Load(config.Home.Settings()) },
+	})
 	if err != nil {
 		return err
 	}
@@ -63,7 +62,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer frames.Close()
-	config.Log.Info("serving", "cluster", settings.Cluster, "socket", config.Home.Socket())
+	config.Log.Info("serving", "cluster", c.Settings().Cluster, "socket", config.Home.Socket())
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.Run(ctx) })

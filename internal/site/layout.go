@@ -12,13 +12,14 @@ import (
 	"quad/internal/hostlist"
 	"quad/internal/node"
 	"quad/internal/resource"
+	"quad/internal/timeline"
 	"quad/internal/timespec"
 )
 
 // Limits on the size of a cluster. The most nodes is hostlist.MaxHosts.
 const (
 	maxCPUs = math.MaxUint16
-	maxGPUs = 1024
+	maxGPUs = timeline.MaxGPUs
 	// maxMemberships counts each node once for every partition that it is in.
 	maxMemberships = 2_000_000
 )
@@ -50,6 +51,7 @@ func (l *layout) addNodes(t *table) {
 	gpus := optional(t, "gpus", nil, gpuList)
 	features := optional(t, "features", nil, listOf(feature))
 	weight := optional(t, "weight", 1, number[uint32](0, math.MaxUint32))
+	place := optional(t, "switch", "", name)
 	t.close()
 
 	if len(names) == 0 {
@@ -70,7 +72,7 @@ func (l *layout) addNodes(t *table) {
 		if t.failed() {
 			return
 		}
-		n := &node.Node{Name: host, Hardware: hardware.CloneVT(), Features: features, Weight: weight}
+		n := &node.Node{Name: host, Hardware: hardware.CloneVT(), Features: features, Weight: weight, Switch: place}
 		n.Hardware.Gpus = gpus // shared, so that a range of nodes costs no more than its names
 		l.nodes[host] = n
 		l.Nodes = append(l.Nodes, n)
@@ -214,7 +216,8 @@ func checkLimits(t *table, p *node.Partition) {
 // enrol puts the partition's nodes in it, once each: every node, if it lists none.
 func (l *layout) enrol(t *table, p *node.Partition) {
 	members := l.Nodes
-	if _, listed := t.values["nodes"]; listed {
+	_, listed := t.values["nodes"]
+	if p.AllNodes = !listed; listed {
 		members = make([]*node.Node, len(p.Nodes))
 		for i, host := range p.Nodes {
 			if members[i] = l.nodes[host]; members[i] == nil {

@@ -113,6 +113,10 @@ func readSettings(top *table) *Settings {
 		Admins:      optional(top, "admins", nil, listOf(word)),
 		NodeTimeout: optional(top, "node_timeout", 5*timespec.Minute, atLeast(1, duration)),
 		Jobs:        readJobs(top.table("jobs")),
+		Hooks:       readHooks(top.table("hooks")),
+		Mail:        readMail(top.table("mail")),
+		Webhooks:    readWebhooks(top.tables("webhook")),
+		Network:     readNetwork(top.table("network")),
 	}
 	nodes, partitions := top.tables("node"), top.tables("partition")
 	top.close()

@@ -11,8 +11,12 @@ type Settings struct {
 	// Cluster is the cluster's name.
 	Cluster string
 	// Admins are the users who may do what root may, by name.
-	Admins []string
-	Jobs   Jobs
+	Admins   []string
+	Jobs     Jobs
+	Hooks    Hooks
+	Mail     Mail
+	Webhooks []Webhook
+	Network  Network
 	// NodeTimeout is how long a node may stay silent before it is marked down.
 	NodeTimeout int64
 	// Nodes have a name, features, a weight, their partitions, and whatever

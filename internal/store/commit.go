@@ -15,7 +15,11 @@ type Batch struct {
 	// Blobs may be stored already.
 	Blobs    []*api.Blob
 	Receipts []Receipt
+	Records  []Record
 }
+
+// Empty reports whether there is nothing to write.
+func (b *Batch) Empty() bool { return !b.NeedStoring() && len(b.Receipts)+len(b.Records) == 0 }
 
 // Receipt is the answer that a request got.
 type Receipt struct {
@@ -32,6 +36,8 @@ var (
 		" ON CONFLICT (id) DO UPDATE SET spec = excluded.spec, record = excluded.record"}
 	putHistory = bulk{"INSERT INTO history (family, position, attempt, id, uid, ended_at, superseded, sequence, spec, record) VALUES ", 10,
 		" ON CONFLICT (family, position, attempt) DO UPDATE SET superseded = excluded.superseded, record = excluded.record"}
+	putSteps = bulk{"INSERT INTO steps (job, attempt, number, ended, record) VALUES ", 5,
+		" ON CONFLICT (job, attempt, number) DO UPDATE SET ended = excluded.ended, record = excluded.record"}
 	putNodes    = bulk{"INSERT INTO nodes (name, record) VALUES ", 2, " ON CONFLICT (name) DO UPDATE SET record = excluded.record"}
 	putReceipts = bulk{"INSERT INTO receipts (at, uid, key, reply) VALUES ", 4, ""}
 )
@@ -53,6 +59,11 @@ func (s *Store) Commit(b Batch) error {
 		})
 		s.leave(b.Left)
 		s.addHistory(b.History, sequence)
+		w.execRows(putSteps, len(b.Steps), func(i int, values []any) []any {
+			step := b.Steps[i]
+			return append(values, int64(step.Run.Job), int64(step.Run.Attempt), int64(step.Number()), step.State.Ended(), w.encode(step))
+		})
+		s.putRecords(b.Records)
 		w.execRows(putNodes, len(b.Nodes), func(i int, values []any) []any {
 			return append(values, b.Nodes[i].Name, w.encode(b.Nodes[i]))
 		})

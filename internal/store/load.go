@@ -25,6 +25,9 @@ func (s *Store) Load(ctx context.Context) (saved cluster.Saved, err error) {
 	if saved.Jobs, err = s.scanJobs(ctx, "queue j JOIN specs s ON s.id = j.spec ORDER BY j.id", nil); err != nil {
 		return saved, err
 	}
+	if saved.Steps, err = s.scanSteps(ctx, "NOT ended"); err != nil {
+		return saved, err
+	}
 	saved.Tallies = map[job.ID]*job.Tally{}
 	for _, j := range saved.Jobs {
 		if _, done := saved.Tallies[j.ArrayId]; j.ArrayId != 0 && !done {
@@ -74,6 +77,23 @@ func (s *Store) scanJobs(ctx context.Context, from string, args []any) ([]*job.J
 		return j.UnmarshalVT(record)
 	})
 	return jobs, err
+}
+
+// Steps returns up to count steps of one attempt of a job, from the run's step on.
+func (s *Store) Steps(ctx context.Context, run *job.Run, count uint32) ([]*job.Step, error) {
+	return s.scanSteps(ctx, "job = ? AND attempt = ? AND number >= ? AND number < ?",
+		int64(run.Job), int64(run.Attempt), int64(run.GetStep()), int64(run.GetStep())+int64(count))
+}
+
+func (s *Store) scanSteps(ctx context.Context, where string, args ...any) ([]*job.Step, error) {
+	var steps []*job.Step
+	var record sql.RawBytes
+	err := scanAll(ctx, s.readers, "SELECT record FROM steps WHERE "+where+" ORDER BY job, attempt, number", args, []any{&record}, func() error {
+		step := &job.Step{}
+		steps = append(steps, step)
+		return step.UnmarshalVT(record)
+	})
+	return steps, err
 }
 
 // Receipts returns every stored receipt, oldest first.

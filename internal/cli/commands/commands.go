@@ -3,6 +3,8 @@
 package commands
 
 import (
+	"slices"
+
 	"quad/internal/cli"
 	"quad/internal/cli/slurm/sacct"
 	"quad/internal/cli/slurm/sbatch"
@@ -15,9 +17,9 @@ import (
 
 // Slurm returns the Slurm commands.
 func Slurm() []cli.Command {
-	return []cli.Command{
+	return slices.Concat([]cli.Command{
 		sbatch.Command, squeue.Command, sacct.Command, scancel.Command, sinfo.Command, scontrol.Command, seff.Command,
-	}
+	}, stepCommands(), usageCommands(), policyCommands())
 }
 
 // Find returns the command of that name.

@@ -59,12 +59,16 @@ func (m *machine) end(run Run, result *job.Result) {
 func (m *machine) obey(c *Cluster, orders *api.Orders) {
 	for _, j := range orders.GetLaunches() {
 		c.Launches[runOf(j.Run())]++
+	}
+	for _, j := range slices.Concat(orders.GetLaunches(), orders.GetHolds()) {
 		m.runs[runOf(j.Run())] = &running{startedAt: c.Now, limit: j.TimeLimit()}
 	}
 	for _, control := range orders.GetControls() {
 		r := m.runs[runOf(control.Run)]
 		switch {
 		case r == nil:
+		case control.Run.Step != nil:
+			m.ended = append(m.ended, &api.Ended{Run: control.Run, Result: &job.Result{Cause: job.Result_STOPPED, Signal: 15}})
 		case control.Stop != nil:
 			m.end(runOf(control.Run), &job.Result{Cause: job.Result_STOPPED, Signal: 15})
 		case control.Suspended:

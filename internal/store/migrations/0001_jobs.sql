@@ -54,6 +54,24 @@ CREATE TABLE history_minutes (
     first_family BIGINT NOT NULL
 );
 
+CREATE TABLE steps (
+    job     BIGINT  NOT NULL,
+    attempt BIGINT  NOT NULL,
+    number  BIGINT  NOT NULL,
+    ended   BOOLEAN NOT NULL,
+    record  BLOB    NOT NULL,
+    PRIMARY KEY (job, attempt, number)
+) WITHOUT ROWID;
+CREATE INDEX steps_running ON steps (job) WHERE NOT ended;
+
+-- Whatever there is little of, and is only ever read whole, by kind.
+CREATE TABLE records (
+    kind   TEXT NOT NULL,
+    name   TEXT NOT NULL,
+    record BLOB NOT NULL,
+    PRIMARY KEY (kind, name)
+);
+
 CREATE TABLE nodes (
     name   TEXT PRIMARY KEY,
     record BLOB NOT NULL
