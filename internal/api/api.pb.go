@@ -766,6 +766,8 @@ type JobUpdate struct {
 	// Replaces the job's dependencies; an empty list clears them.
 	Dependencies  *job.Dependencies `protobuf:"bytes,9,opt,name=dependencies,proto3" json:"dependencies,omitempty"`
 	ArrayThrottle *uint32           `protobuf:"varint,10,opt,name=array_throttle,json=arrayThrottle,proto3,oneof" json:"arrayThrottle,omitempty"`
+	// Only for administrators. Zero goes back to the one that the policy works out.
+	Priority *uint32 `protobuf:"varint,15,opt,name=priority,proto3,oneof" json:"priority,omitempty"`
 	// The fields of these three that are not zero replace the job's.
 	Shape   *job.Shape   `protobuf:"bytes,11,opt,name=shape,proto3" json:"shape,omitempty"`
 	Launch  *job.Launch  `protobuf:"bytes,12,opt,name=launch,proto3" json:"launch,omitempty"`
@@ -846,6 +848,13 @@ func (x *JobUpdate) GetDependencies() *job.Dependencies {
 func (x *JobUpdate) GetArrayThrottle() uint32 {
 	if x != nil && x.ArrayThrottle != nil {
 		return *x.ArrayThrottle
+	}
+	return 0
+}
+
+func (x *JobUpdate) GetPriority() uint32 {
+	if x != nil && x.Priority != nil {
+		return *x.Priority
 	}
 	return 0
 }
@@ -1284,13 +1293,14 @@ type Settings struct {
 	DefaultMemoryPerCpu uint64 `protobuf:"varint,3,opt,name=default_memory_per_cpu,json=defaultMemoryPerCpu,proto3" json:"defaultMemoryPerCpu,omitempty"`
 	KillWait            int64  `protobuf:"varint,4,opt,name=kill_wait,json=killWait,proto3" json:"killWait,omitempty"`
 	// The highest index is one less.
-	MaxArraySize uint32 `protobuf:"varint,5,opt,name=max_array_size,json=maxArraySize,proto3" json:"maxArraySize,omitempty"`
-	MaxJobs      uint64 `protobuf:"varint,6,opt,name=max_jobs,json=maxJobs,proto3" json:"maxJobs,omitempty"`
-	KeepListed   int64  `protobuf:"varint,7,opt,name=keep_listed,json=keepListed,proto3" json:"keepListed,omitempty"`
-	FirstJobId   uint64 `protobuf:"varint,8,opt,name=first_job_id,json=firstJobId,proto3" json:"firstJobId,omitempty"`
-	NextJobId    uint64 `protobuf:"varint,9,opt,name=next_job_id,json=nextJobId,proto3" json:"nextJobId,omitempty"`
-	Requeue      bool   `protobuf:"varint,10,opt,name=requeue,proto3" json:"requeue,omitempty"`
-	NodeTimeout  int64  `protobuf:"varint,11,opt,name=node_timeout,json=nodeTimeout,proto3" json:"nodeTimeout,omitempty"`
+	MaxArraySize uint32  `protobuf:"varint,5,opt,name=max_array_size,json=maxArraySize,proto3" json:"maxArraySize,omitempty"`
+	MaxJobs      uint64  `protobuf:"varint,6,opt,name=max_jobs,json=maxJobs,proto3" json:"maxJobs,omitempty"`
+	KeepListed   int64   `protobuf:"varint,7,opt,name=keep_listed,json=keepListed,proto3" json:"keepListed,omitempty"`
+	FirstJobId   uint64  `protobuf:"varint,8,opt,name=first_job_id,json=firstJobId,proto3" json:"firstJobId,omitempty"`
+	NextJobId    uint64  `protobuf:"varint,9,opt,name=next_job_id,json=nextJobId,proto3" json:"nextJobId,omitempty"`
+	Requeue      bool    `protobuf:"varint,10,opt,name=requeue,proto3" json:"requeue,omitempty"`
+	NodeTimeout  int64   `protobuf:"varint,11,opt,name=node_timeout,json=nodeTimeout,proto3" json:"nodeTimeout,omitempty"`
+	Policy       *Policy `protobuf:"bytes,12,opt,name=policy,proto3" json:"policy,omitempty"`
 }
 
 func (x *Settings) Reset() {
@@ -1374,6 +1384,136 @@ func (x *Settings) GetNodeTimeout() int64 {
 		return x.NodeTimeout
 	}
 	return 0
+}
+
+func (x *Settings) GetPolicy() *Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+// Policy is the settings for scheduling, with their defaults filled in.
+type Policy struct {
+	unknownFields []byte
+	// "fairshare", "easy" or "responsive".
+	Order string `protobuf:"bytes,1,opt,name=order,proto3" json:"order,omitempty"`
+	// The points that each factor adds to a priority when it is 1.
+	AgeWeight         uint32 `protobuf:"varint,2,opt,name=age_weight,json=ageWeight,proto3" json:"ageWeight,omitempty"`
+	AssociationWeight uint32 `protobuf:"varint,3,opt,name=association_weight,json=associationWeight,proto3" json:"associationWeight,omitempty"`
+	FairShareWeight   uint32 `protobuf:"varint,4,opt,name=fair_share_weight,json=fairShareWeight,proto3" json:"fairShareWeight,omitempty"`
+	JobSizeWeight     uint32 `protobuf:"varint,5,opt,name=job_size_weight,json=jobSizeWeight,proto3" json:"jobSizeWeight,omitempty"`
+	PartitionWeight   uint32 `protobuf:"varint,6,opt,name=partition_weight,json=partitionWeight,proto3" json:"partitionWeight,omitempty"`
+	QosWeight         uint32 `protobuf:"varint,7,opt,name=qos_weight,json=qosWeight,proto3" json:"qosWeight,omitempty"`
+	// The wait at which the age factor reaches 1.
+	MaxAge int64 `protobuf:"varint,8,opt,name=max_age,json=maxAge,proto3" json:"maxAge,omitempty"`
+	// Of usage. Zero means that it never decays.
+	HalfLife int64 `protobuf:"varint,9,opt,name=half_life,json=halfLife,proto3" json:"halfLife,omitempty"`
+	// How often fair share follows usage.
+	CalcPeriod int64 `protobuf:"varint,10,opt,name=calc_period,json=calcPeriod,proto3" json:"calcPeriod,omitempty"`
+	// How many blocked jobs of each partition hold a planned start.
+	BackfillDepth uint32 `protobuf:"varint,11,opt,name=backfill_depth,json=backfillDepth,proto3" json:"backfillDepth,omitempty"`
+	// The longest that a job within a condo's entitlement waits.
+	Promise int64 `protobuf:"varint,12,opt,name=promise,proto3" json:"promise,omitempty"`
+	// Which records bind: any of "associations", "limits" and "qos".
+	Enforce []string `protobuf:"bytes,13,rep,name=enforce,proto3" json:"enforce,omitempty"`
+}
+
+func (x *Policy) Reset() {
+	*x = Policy{}
+}
+
+func (*Policy) ProtoMessage() {}
+
+func (x *Policy) GetOrder() string {
+	if x != nil {
+		return x.Order
+	}
+	return ""
+}
+
+func (x *Policy) GetAgeWeight() uint32 {
+	if x != nil {
+		return x.AgeWeight
+	}
+	return 0
+}
+
+func (x *Policy) GetAssociationWeight() uint32 {
+	if x != nil {
+		return x.AssociationWeight
+	}
+	return 0
+}
+
+func (x *Policy) GetFairShareWeight() uint32 {
+	if x != nil {
+		return x.FairShareWeight
+	}
+	return 0
+}
+
+func (x *Policy) GetJobSizeWeight() uint32 {
+	if x != nil {
+		return x.JobSizeWeight
+	}
+	return 0
+}
+
+func (x *Policy) GetPartitionWeight() uint32 {
+	if x != nil {
+		return x.PartitionWeight
+	}
+	return 0
+}
+
+func (x *Policy) GetQosWeight() uint32 {
+	if x != nil {
+		return x.QosWeight
+	}
+	return 0
+}
+
+func (x *Policy) GetMaxAge() int64 {
+	if x != nil {
+		return x.MaxAge
+	}
+	return 0
+}
+
+func (x *Policy) GetHalfLife() int64 {
+	if x != nil {
+		return x.HalfLife
+	}
+	return 0
+}
+
+func (x *Policy) GetCalcPeriod() int64 {
+	if x != nil {
+		return x.CalcPeriod
+	}
+	return 0
+}
+
+func (x *Policy) GetBackfillDepth() uint32 {
+	if x != nil {
+		return x.BackfillDepth
+	}
+	return 0
+}
+
+func (x *Policy) GetPromise() int64 {
+	if x != nil {
+		return x.Promise
+	}
+	return 0
+}
+
+func (x *Policy) GetEnforce() []string {
+	if x != nil {
+		return x.Enforce
+	}
+	return nil
 }
 
 type UpdateNodesRequest struct {
@@ -1714,6 +1854,10 @@ func (m *JobUpdate) CloneVT() *JobUpdate {
 		tmpVal := *rhs
 		r.ArrayThrottle = &tmpVal
 	}
+	if rhs := m.Priority; rhs != nil {
+		tmpVal := *rhs
+		r.Priority = &tmpVal
+	}
 	if rhs := m.Shape; rhs != nil {
 		r.Shape = rhs.CloneVT()
 	}
@@ -1969,6 +2113,7 @@ func (m *Settings) CloneVT() *Settings {
 	r.NextJobId = m.NextJobId
 	r.Requeue = m.Requeue
 	r.NodeTimeout = m.NodeTimeout
+	r.Policy = m.Policy.CloneVT()
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
 	}
@@ -1976,6 +2121,36 @@ func (m *Settings) CloneVT() *Settings {
 }
 
 func (m *Settings) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Policy) CloneVT() *Policy {
+	if m == nil {
+		return (*Policy)(nil)
+	}
+	r := new(Policy)
+	r.Order = m.Order
+	r.AgeWeight = m.AgeWeight
+	r.AssociationWeight = m.AssociationWeight
+	r.FairShareWeight = m.FairShareWeight
+	r.JobSizeWeight = m.JobSizeWeight
+	r.PartitionWeight = m.PartitionWeight
+	r.QosWeight = m.QosWeight
+	r.MaxAge = m.MaxAge
+	r.HalfLife = m.HalfLife
+	r.CalcPeriod = m.CalcPeriod
+	r.BackfillDepth = m.BackfillDepth
+	r.Promise = m.Promise
+	if rhs := m.Enforce; rhs != nil {
+		r.Enforce = slices.Clone(rhs)
+	}
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Policy) CloneMessageVT() protobuf_go_lite.CloneMessage {
 	return m.CloneVT()
 }
 
@@ -2472,6 +2647,9 @@ func (this *JobUpdate) EqualVT(that *JobUpdate) bool {
 			return false
 		}
 	}
+	if p, q := this.Priority, that.Priority; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -2828,11 +3006,75 @@ func (this *Settings) EqualVT(that *Settings) bool {
 	if this.NodeTimeout != that.NodeTimeout {
 		return false
 	}
+	if !this.Policy.EqualVT(that.Policy) {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
 func (this *Settings) EqualMessageVT(thatMsg any) bool {
 	that, ok := thatMsg.(*Settings)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Policy) EqualVT(that *Policy) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if this.Order != that.Order {
+		return false
+	}
+	if this.AgeWeight != that.AgeWeight {
+		return false
+	}
+	if this.AssociationWeight != that.AssociationWeight {
+		return false
+	}
+	if this.FairShareWeight != that.FairShareWeight {
+		return false
+	}
+	if this.JobSizeWeight != that.JobSizeWeight {
+		return false
+	}
+	if this.PartitionWeight != that.PartitionWeight {
+		return false
+	}
+	if this.QosWeight != that.QosWeight {
+		return false
+	}
+	if this.MaxAge != that.MaxAge {
+		return false
+	}
+	if this.HalfLife != that.HalfLife {
+		return false
+	}
+	if this.CalcPeriod != that.CalcPeriod {
+		return false
+	}
+	if this.BackfillDepth != that.BackfillDepth {
+		return false
+	}
+	if this.Promise != that.Promise {
+		return false
+	}
+	if len(this.Enforce) != len(that.Enforce) {
+		return false
+	}
+	for i, vx := range this.Enforce {
+		vy := that.Enforce[i]
+		if vx != vy {
+			return false
+		}
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Policy) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Policy)
 	if !ok {
 		return false
 	}
@@ -3910,6 +4152,11 @@ func (x *JobUpdate) MarshalProtoJSON(s *json.MarshalState) {
 		}
 		s.WriteArrayEnd()
 	}
+	if x.Priority != nil {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("priority")
+		s.WriteUint32(*x.Priority)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -4032,6 +4279,14 @@ func (x *JobUpdate) UnmarshalProtoJSON(s *json.UnmarshalState) {
 				v.UnmarshalProtoJSON(s)
 				x.Clear = append(x.Clear, v)
 			})
+		case "priority":
+			s.AddField("priority")
+			if s.ReadNil() {
+				x.Priority = nil
+				return
+			}
+			t := s.ReadUint32()
+			x.Priority = &t
 		}
 	})
 }
@@ -4816,6 +5071,11 @@ func (x *Settings) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("nodeTimeout")
 		s.WriteInt64(x.NodeTimeout)
 	}
+	if x.Policy != nil || s.HasField("policy") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("policy")
+		x.Policy.MarshalProtoJSON(s.WithField("policy"))
+	}
 	s.WriteObjectEnd()
 }
 
@@ -4866,12 +5126,161 @@ func (x *Settings) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "node_timeout", "nodeTimeout":
 			s.AddField("node_timeout")
 			x.NodeTimeout = s.ReadInt64()
+		case "policy":
+			if s.ReadNil() {
+				x.Policy = nil
+				return
+			}
+			x.Policy = &Policy{}
+			x.Policy.UnmarshalProtoJSON(s.WithField("policy", true))
 		}
 	})
 }
 
 // UnmarshalJSON unmarshals the Settings from JSON.
 func (x *Settings) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Policy message to JSON.
+func (x *Policy) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Order != "" || s.HasField("order") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("order")
+		s.WriteString(x.Order)
+	}
+	if x.AgeWeight != 0 || s.HasField("ageWeight") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("ageWeight")
+		s.WriteUint32(x.AgeWeight)
+	}
+	if x.AssociationWeight != 0 || s.HasField("associationWeight") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("associationWeight")
+		s.WriteUint32(x.AssociationWeight)
+	}
+	if x.FairShareWeight != 0 || s.HasField("fairShareWeight") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("fairShareWeight")
+		s.WriteUint32(x.FairShareWeight)
+	}
+	if x.JobSizeWeight != 0 || s.HasField("jobSizeWeight") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("jobSizeWeight")
+		s.WriteUint32(x.JobSizeWeight)
+	}
+	if x.PartitionWeight != 0 || s.HasField("partitionWeight") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("partitionWeight")
+		s.WriteUint32(x.PartitionWeight)
+	}
+	if x.QosWeight != 0 || s.HasField("qosWeight") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("qosWeight")
+		s.WriteUint32(x.QosWeight)
+	}
+	if x.MaxAge != 0 || s.HasField("maxAge") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("maxAge")
+		s.WriteInt64(x.MaxAge)
+	}
+	if x.HalfLife != 0 || s.HasField("halfLife") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("halfLife")
+		s.WriteInt64(x.HalfLife)
+	}
+	if x.CalcPeriod != 0 || s.HasField("calcPeriod") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("calcPeriod")
+		s.WriteInt64(x.CalcPeriod)
+	}
+	if x.BackfillDepth != 0 || s.HasField("backfillDepth") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("backfillDepth")
+		s.WriteUint32(x.BackfillDepth)
+	}
+	if x.Promise != 0 || s.HasField("promise") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("promise")
+		s.WriteInt64(x.Promise)
+	}
+	if len(x.Enforce) > 0 || s.HasField("enforce") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("enforce")
+		s.WriteStringArray(x.Enforce)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Policy to JSON.
+func (x *Policy) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Policy message from JSON.
+func (x *Policy) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "order":
+			s.AddField("order")
+			x.Order = s.ReadString()
+		case "age_weight", "ageWeight":
+			s.AddField("age_weight")
+			x.AgeWeight = s.ReadUint32()
+		case "association_weight", "associationWeight":
+			s.AddField("association_weight")
+			x.AssociationWeight = s.ReadUint32()
+		case "fair_share_weight", "fairShareWeight":
+			s.AddField("fair_share_weight")
+			x.FairShareWeight = s.ReadUint32()
+		case "job_size_weight", "jobSizeWeight":
+			s.AddField("job_size_weight")
+			x.JobSizeWeight = s.ReadUint32()
+		case "partition_weight", "partitionWeight":
+			s.AddField("partition_weight")
+			x.PartitionWeight = s.ReadUint32()
+		case "qos_weight", "qosWeight":
+			s.AddField("qos_weight")
+			x.QosWeight = s.ReadUint32()
+		case "max_age", "maxAge":
+			s.AddField("max_age")
+			x.MaxAge = s.ReadInt64()
+		case "half_life", "halfLife":
+			s.AddField("half_life")
+			x.HalfLife = s.ReadInt64()
+		case "calc_period", "calcPeriod":
+			s.AddField("calc_period")
+			x.CalcPeriod = s.ReadInt64()
+		case "backfill_depth", "backfillDepth":
+			s.AddField("backfill_depth")
+			x.BackfillDepth = s.ReadUint32()
+		case "promise":
+			s.AddField("promise")
+			x.Promise = s.ReadInt64()
+		case "enforce":
+			s.AddField("enforce")
+			if s.ReadNil() {
+				x.Enforce = nil
+				return
+			}
+			x.Enforce = s.ReadStringArray()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Policy from JSON.
+func (x *Policy) UnmarshalJSON(b []byte) error {
 	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
 }
 
@@ -5800,6 +6209,11 @@ func (m *JobUpdate) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Priority != nil {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(*m.Priority))
+		i--
+		dAtA[i] = 0x78
+	}
 	if len(m.Clear) > 0 {
 		var pksize2 int
 		for _, num := range m.Clear {
@@ -6551,6 +6965,16 @@ func (m *Settings) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Policy != nil {
+		size, err := m.Policy.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x62
+	}
 	if m.NodeTimeout != 0 {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.NodeTimeout))
 		i--
@@ -6612,6 +7036,110 @@ func (m *Settings) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.Path)
 		copy(dAtA[i:], m.Path)
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Path)))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Policy) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Policy) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Policy) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Enforce) > 0 {
+		for iNdEx := len(m.Enforce) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Enforce[iNdEx])
+			copy(dAtA[i:], m.Enforce[iNdEx])
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Enforce[iNdEx])))
+			i--
+			dAtA[i] = 0x6a
+		}
+	}
+	if m.Promise != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Promise))
+		i--
+		dAtA[i] = 0x60
+	}
+	if m.BackfillDepth != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.BackfillDepth))
+		i--
+		dAtA[i] = 0x58
+	}
+	if m.CalcPeriod != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.CalcPeriod))
+		i--
+		dAtA[i] = 0x50
+	}
+	if m.HalfLife != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.HalfLife))
+		i--
+		dAtA[i] = 0x48
+	}
+	if m.MaxAge != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.MaxAge))
+		i--
+		dAtA[i] = 0x40
+	}
+	if m.QosWeight != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.QosWeight))
+		i--
+		dAtA[i] = 0x38
+	}
+	if m.PartitionWeight != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.PartitionWeight))
+		i--
+		dAtA[i] = 0x30
+	}
+	if m.JobSizeWeight != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.JobSizeWeight))
+		i--
+		dAtA[i] = 0x28
+	}
+	if m.FairShareWeight != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.FairShareWeight))
+		i--
+		dAtA[i] = 0x20
+	}
+	if m.AssociationWeight != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.AssociationWeight))
+		i--
+		dAtA[i] = 0x18
+	}
+	if m.AgeWeight != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.AgeWeight))
+		i--
+		dAtA[i] = 0x10
+	}
+	if len(m.Order) > 0 {
+		i -= len(m.Order)
+		copy(dAtA[i:], m.Order)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Order)))
 		i--
 		dAtA[i] = 0xa
 	}
@@ -7132,6 +7660,9 @@ func (m *JobUpdate) SizeVT() (n int) {
 		}
 		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(l)) + l
 	}
+	if m.Priority != nil {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(*m.Priority))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -7409,6 +7940,63 @@ func (m *Settings) SizeVT() (n int) {
 	}
 	if m.NodeTimeout != 0 {
 		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.NodeTimeout))
+	}
+	if m.Policy != nil {
+		l = m.Policy.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Policy) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	l = len(m.Order)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.AgeWeight != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.AgeWeight))
+	}
+	if m.AssociationWeight != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.AssociationWeight))
+	}
+	if m.FairShareWeight != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.FairShareWeight))
+	}
+	if m.JobSizeWeight != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.JobSizeWeight))
+	}
+	if m.PartitionWeight != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.PartitionWeight))
+	}
+	if m.QosWeight != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.QosWeight))
+	}
+	if m.MaxAge != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.MaxAge))
+	}
+	if m.HalfLife != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.HalfLife))
+	}
+	if m.CalcPeriod != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.CalcPeriod))
+	}
+	if m.BackfillDepth != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.BackfillDepth))
+	}
+	if m.Promise != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Promise))
+	}
+	if len(m.Enforce) > 0 {
+		for _, s := range m.Enforce {
+			l = len(s)
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
 	}
 	n += len(m.unknownFields)
 	return n
@@ -9104,6 +9692,16 @@ func (m *JobUpdate) UnmarshalVT(dAtA []byte) error {
 			} else {
 				return fmt.Errorf("proto: wrong wireType = %d for field Clear", wireType)
 			}
+		case 15:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Priority", wireType)
+			}
+			var v uint32
+			v, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			m.Priority = &v
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -10364,6 +10962,219 @@ func (m *Settings) UnmarshalVT(dAtA []byte) error {
 			if err != nil {
 				return err
 			}
+		case 12:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Policy", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Policy == nil {
+				m.Policy = &Policy{}
+			}
+			if err := m.Policy.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Policy) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Policy: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Policy: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Order", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Order = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AgeWeight", wireType)
+			}
+			m.AgeWeight = 0
+			m.AgeWeight, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AssociationWeight", wireType)
+			}
+			m.AssociationWeight = 0
+			m.AssociationWeight, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field FairShareWeight", wireType)
+			}
+			m.FairShareWeight = 0
+			m.FairShareWeight, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field JobSizeWeight", wireType)
+			}
+			m.JobSizeWeight = 0
+			m.JobSizeWeight, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field PartitionWeight", wireType)
+			}
+			m.PartitionWeight = 0
+			m.PartitionWeight, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 7:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field QosWeight", wireType)
+			}
+			m.QosWeight = 0
+			m.QosWeight, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field MaxAge", wireType)
+			}
+			m.MaxAge = 0
+			m.MaxAge, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field HalfLife", wireType)
+			}
+			m.HalfLife = 0
+			m.HalfLife, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 10:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field CalcPeriod", wireType)
+			}
+			m.CalcPeriod = 0
+			m.CalcPeriod, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 11:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field BackfillDepth", wireType)
+			}
+			m.BackfillDepth = 0
+			m.BackfillDepth, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 12:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Promise", wireType)
+			}
+			m.Promise = 0
+			m.Promise, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 13:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Enforce", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Enforce = append(m.Enforce, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])

@@ -109,53 +109,380 @@ const (
 	Reason_NodeDown         Reason = 17
 	Reason_JobLaunchFailure Reason = 18
 	Reason_DeadLine         Reason = 19
+	Reason_Licenses         Reason = 20
+	// Its reservation has not begun, or has no room.
+	Reason_Reservation        Reason = 21
+	Reason_ReservationDeleted Reason = 22
+	Reason_InvalidAccount     Reason = 23
+	Reason_InvalidQOS         Reason = 24
+	Reason_Preempted          Reason = 25
+	// The limits of a workspace or member ("Assoc"), and of a QOS. The last two
+	// stand for any limit that has no name of its own.
+	Reason_AssocMaxJobsLimit               Reason = 32
+	Reason_AssocGrpJobsLimit               Reason = 33
+	Reason_AssocGrpWallLimit               Reason = 34
+	Reason_AssocMaxWallDurationPerJobLimit Reason = 35
+	Reason_AssocMaxSubmitJobLimit          Reason = 36
+	Reason_AssocGrpSubmitJobsLimit         Reason = 37
+	Reason_QOSGrpJobsLimit                 Reason = 38
+	Reason_QOSGrpWallLimit                 Reason = 39
+	Reason_QOSMaxWallDurationPerJobLimit   Reason = 40
+	Reason_QOSMaxJobsPerUserLimit          Reason = 41
+	Reason_MaxJobsPerAccount               Reason = 42
+	Reason_QOSGrpSubmitJobsLimit           Reason = 43
+	Reason_QOSMaxSubmitJobPerUserLimit     Reason = 44
+	Reason_MaxSubmitJobsPerAccount         Reason = 45
+	Reason_AssocGrpCpuLimit                Reason = 46
+	Reason_AssocGrpMemLimit                Reason = 47
+	Reason_AssocGrpNodeLimit               Reason = 48
+	Reason_AssocGrpGRES                    Reason = 49
+	Reason_AssocGrpBilling                 Reason = 50
+	Reason_AssocGrpLicense                 Reason = 51
+	Reason_AssocGrpCPUMinutesLimit         Reason = 52
+	Reason_AssocGrpMemMinutes              Reason = 53
+	Reason_AssocGrpNodeMinutes             Reason = 54
+	Reason_AssocGrpGRESMinutes             Reason = 55
+	Reason_AssocGrpBillingMinutes          Reason = 56
+	Reason_AssocGrpLicenseMinutes          Reason = 57
+	Reason_AssocGrpCPURunMinutesLimit      Reason = 58
+	Reason_AssocGrpMemRunMinutes           Reason = 59
+	Reason_AssocGrpNodeRunMinutes          Reason = 60
+	Reason_AssocGrpGRESRunMinutes          Reason = 61
+	Reason_AssocGrpBillingRunMinutes       Reason = 62
+	Reason_AssocGrpLicenseRunMinutes       Reason = 63
+	Reason_AssocMaxCpuPerJobLimit          Reason = 64
+	Reason_AssocMaxMemPerJob               Reason = 65
+	Reason_AssocMaxNodePerJobLimit         Reason = 66
+	Reason_AssocMaxGRESPerJob              Reason = 67
+	Reason_AssocMaxBillingPerJob           Reason = 68
+	Reason_AssocMaxLicensePerJob           Reason = 69
+	Reason_AssocMaxCpuMinutesPerJobLimit   Reason = 70
+	Reason_AssocMaxMemMinutesPerJob        Reason = 71
+	Reason_AssocMaxNodeMinutesPerJob       Reason = 72
+	Reason_AssocMaxGRESMinutesPerJob       Reason = 73
+	Reason_AssocMaxBillingMinutesPerJob    Reason = 74
+	Reason_AssocMaxLicenseMinutesPerJob    Reason = 75
+	Reason_AssocMaxCpuPerNode              Reason = 76
+	Reason_AssocMaxMemPerNode              Reason = 77
+	Reason_AssocMaxGRESPerNode             Reason = 78
+	Reason_AssocMaxBillingPerNode          Reason = 79
+	Reason_QOSGrpCpuLimit                  Reason = 80
+	Reason_QOSGrpMemLimit                  Reason = 81
+	Reason_QOSGrpNodeLimit                 Reason = 82
+	Reason_QOSGrpGRES                      Reason = 83
+	Reason_QOSGrpBilling                   Reason = 84
+	Reason_QOSGrpLicense                   Reason = 85
+	Reason_QOSGrpCPUMinutesLimit           Reason = 86
+	Reason_QOSGrpMemoryMinutes             Reason = 87
+	Reason_QOSGrpNodeMinutes               Reason = 88
+	Reason_QOSGrpGRESMinutes               Reason = 89
+	Reason_QOSGrpBillingMinutes            Reason = 90
+	Reason_QOSGrpLicenseMinutes            Reason = 91
+	Reason_QOSGrpCPURunMinutesLimit        Reason = 92
+	Reason_QOSGrpMemoryRunMinutes          Reason = 93
+	Reason_QOSGrpNodeRunMinutes            Reason = 94
+	Reason_QOSGrpGRESRunMinutes            Reason = 95
+	Reason_QOSGrpBillingRunMinutes         Reason = 96
+	Reason_QOSGrpLicenseRunMinutes         Reason = 97
+	Reason_QOSMaxCpuPerJobLimit            Reason = 98
+	Reason_QOSMaxMemoryPerJob              Reason = 99
+	Reason_QOSMaxNodePerJobLimit           Reason = 100
+	Reason_QOSMaxGRESPerJob                Reason = 101
+	Reason_QOSMaxBillingPerJob             Reason = 102
+	Reason_QOSMaxLicensePerJob             Reason = 103
+	Reason_QOSMaxCpuMinutesPerJobLimit     Reason = 104
+	Reason_QOSMaxMemoryMinutesPerJob       Reason = 105
+	Reason_QOSMaxNodeMinutesPerJob         Reason = 106
+	Reason_QOSMaxGRESMinutesPerJob         Reason = 107
+	Reason_QOSMaxBillingMinutesPerJob      Reason = 108
+	Reason_QOSMaxLicenseMinutesPerJob      Reason = 109
+	Reason_QOSMaxCpuPerNode                Reason = 110
+	Reason_QOSMaxMemoryPerNode             Reason = 111
+	Reason_QOSMaxGRESPerNode               Reason = 112
+	Reason_QOSMaxBillingPerNode            Reason = 113
+	Reason_QOSMaxCpuPerUserLimit           Reason = 114
+	Reason_QOSMaxMemoryPerUser             Reason = 115
+	Reason_QOSMaxNodePerUserLimit          Reason = 116
+	Reason_QOSMaxGRESPerUser               Reason = 117
+	Reason_QOSMaxBillingPerUser            Reason = 118
+	Reason_QOSMaxLicensePerUser            Reason = 119
+	Reason_MaxCpuPerAccount                Reason = 120
+	Reason_MaxMemoryPerAccount             Reason = 121
+	Reason_MaxNodePerAccount               Reason = 122
+	Reason_MaxGRESPerAccount               Reason = 123
+	Reason_MaxBillingPerAccount            Reason = 124
+	Reason_MaxLicensePerAccount            Reason = 125
+	Reason_QOSMinCpuNotSatisfied           Reason = 126
+	Reason_QOSMinMemory                    Reason = 127
+	Reason_QOSMinNode                      Reason = 128
+	Reason_QOSMinGRES                      Reason = 129
+	Reason_QOSMinBilling                   Reason = 130
+	Reason_QOSMinLicense                   Reason = 131
+	Reason_QOSResourceLimit                Reason = 132
+	Reason_AssociationResourceLimit        Reason = 133
 )
 
 // Enum value maps for Reason.
 var (
 	Reason_name = map[int32]string{
-		0:  "None",
-		1:  "Priority",
-		2:  "Resources",
-		3:  "Dependency",
-		4:  "DependencyNeverSatisfied",
-		5:  "BeginTime",
-		6:  "JobHeldUser",
-		7:  "JobHeldAdmin",
-		8:  "JobArrayTaskLimit",
-		9:  "ReqNodeNotAvail",
-		10: "PartitionDown",
-		11: "PartitionInactive",
-		12: "PartitionConfig",
-		13: "NonZeroExitCode",
-		14: "RaisedSignal",
-		15: "TimeLimit",
-		16: "OutOfMemory",
-		17: "NodeDown",
-		18: "JobLaunchFailure",
-		19: "DeadLine",
+		0:   "None",
+		1:   "Priority",
+		2:   "Resources",
+		3:   "Dependency",
+		4:   "DependencyNeverSatisfied",
+		5:   "BeginTime",
+		6:   "JobHeldUser",
+		7:   "JobHeldAdmin",
+		8:   "JobArrayTaskLimit",
+		9:   "ReqNodeNotAvail",
+		10:  "PartitionDown",
+		11:  "PartitionInactive",
+		12:  "PartitionConfig",
+		13:  "NonZeroExitCode",
+		14:  "RaisedSignal",
+		15:  "TimeLimit",
+		16:  "OutOfMemory",
+		17:  "NodeDown",
+		18:  "JobLaunchFailure",
+		19:  "DeadLine",
+		20:  "Licenses",
+		21:  "Reservation",
+		22:  "ReservationDeleted",
+		23:  "InvalidAccount",
+		24:  "InvalidQOS",
+		25:  "Preempted",
+		32:  "AssocMaxJobsLimit",
+		33:  "AssocGrpJobsLimit",
+		34:  "AssocGrpWallLimit",
+		35:  "AssocMaxWallDurationPerJobLimit",
+		36:  "AssocMaxSubmitJobLimit",
+		37:  "AssocGrpSubmitJobsLimit",
+		38:  "QOSGrpJobsLimit",
+		39:  "QOSGrpWallLimit",
+		40:  "QOSMaxWallDurationPerJobLimit",
+		41:  "QOSMaxJobsPerUserLimit",
+		42:  "MaxJobsPerAccount",
+		43:  "QOSGrpSubmitJobsLimit",
+		44:  "QOSMaxSubmitJobPerUserLimit",
+		45:  "MaxSubmitJobsPerAccount",
+		46:  "AssocGrpCpuLimit",
+		47:  "AssocGrpMemLimit",
+		48:  "AssocGrpNodeLimit",
+		49:  "AssocGrpGRES",
+		50:  "AssocGrpBilling",
+		51:  "AssocGrpLicense",
+		52:  "AssocGrpCPUMinutesLimit",
+		53:  "AssocGrpMemMinutes",
+		54:  "AssocGrpNodeMinutes",
+		55:  "AssocGrpGRESMinutes",
+		56:  "AssocGrpBillingMinutes",
+		57:  "AssocGrpLicenseMinutes",
+		58:  "AssocGrpCPURunMinutesLimit",
+		59:  "AssocGrpMemRunMinutes",
+		60:  "AssocGrpNodeRunMinutes",
+		61:  "AssocGrpGRESRunMinutes",
+		62:  "AssocGrpBillingRunMinutes",
+		63:  "AssocGrpLicenseRunMinutes",
+		64:  "AssocMaxCpuPerJobLimit",
+		65:  "AssocMaxMemPerJob",
+		66:  "AssocMaxNodePerJobLimit",
+		67:  "AssocMaxGRESPerJob",
+		68:  "AssocMaxBillingPerJob",
+		69:  "AssocMaxLicensePerJob",
+		70:  "AssocMaxCpuMinutesPerJobLimit",
+		71:  "AssocMaxMemMinutesPerJob",
+		72:  "AssocMaxNodeMinutesPerJob",
+		73:  "AssocMaxGRESMinutesPerJob",
+		74:  "AssocMaxBillingMinutesPerJob",
+		75:  "AssocMaxLicenseMinutesPerJob",
+		76:  "AssocMaxCpuPerNode",
+		77:  "AssocMaxMemPerNode",
+		78:  "AssocMaxGRESPerNode",
+		79:  "AssocMaxBillingPerNode",
+		80:  "QOSGrpCpuLimit",
+		81:  "QOSGrpMemLimit",
+		82:  "QOSGrpNodeLimit",
+		83:  "QOSGrpGRES",
+		84:  "QOSGrpBilling",
+		85:  "QOSGrpLicense",
+		86:  "QOSGrpCPUMinutesLimit",
+		87:  "QOSGrpMemoryMinutes",
+		88:  "QOSGrpNodeMinutes",
+		89:  "QOSGrpGRESMinutes",
+		90:  "QOSGrpBillingMinutes",
+		91:  "QOSGrpLicenseMinutes",
+		92:  "QOSGrpCPURunMinutesLimit",
+		93:  "QOSGrpMemoryRunMinutes",
+		94:  "QOSGrpNodeRunMinutes",
+		95:  "QOSGrpGRESRunMinutes",
+		96:  "QOSGrpBillingRunMinutes",
+		97:  "QOSGrpLicenseRunMinutes",
+		98:  "QOSMaxCpuPerJobLimit",
+		99:  "QOSMaxMemoryPerJob",
+		100: "QOSMaxNodePerJobLimit",
+		101: "QOSMaxGRESPerJob",
+		102: "QOSMaxBillingPerJob",
+		103: "QOSMaxLicensePerJob",
+		104: "QOSMaxCpuMinutesPerJobLimit",
+		105: "QOSMaxMemoryMinutesPerJob",
+		106: "QOSMaxNodeMinutesPerJob",
+		107: "QOSMaxGRESMinutesPerJob",
+		108: "QOSMaxBillingMinutesPerJob",
+		109: "QOSMaxLicenseMinutesPerJob",
+		110: "QOSMaxCpuPerNode",
+		111: "QOSMaxMemoryPerNode",
+		112: "QOSMaxGRESPerNode",
+		113: "QOSMaxBillingPerNode",
+		114: "QOSMaxCpuPerUserLimit",
+		115: "QOSMaxMemoryPerUser",
+		116: "QOSMaxNodePerUserLimit",
+		117: "QOSMaxGRESPerUser",
+		118: "QOSMaxBillingPerUser",
+		119: "QOSMaxLicensePerUser",
+		120: "MaxCpuPerAccount",
+		121: "MaxMemoryPerAccount",
+		122: "MaxNodePerAccount",
+		123: "MaxGRESPerAccount",
+		124: "MaxBillingPerAccount",
+		125: "MaxLicensePerAccount",
+		126: "QOSMinCpuNotSatisfied",
+		127: "QOSMinMemory",
+		128: "QOSMinNode",
+		129: "QOSMinGRES",
+		130: "QOSMinBilling",
+		131: "QOSMinLicense",
+		132: "QOSResourceLimit",
+		133: "AssociationResourceLimit",
 	}
 	Reason_value = map[string]int32{
-		"None":                     0,
-		"Priority":                 1,
-		"Resources":                2,
-		"Dependency":               3,
-		"DependencyNeverSatisfied": 4,
-		"BeginTime":                5,
-		"JobHeldUser":              6,
-		"JobHeldAdmin":             7,
-		"JobArrayTaskLimit":        8,
-		"ReqNodeNotAvail":          9,
-		"PartitionDown":            10,
-		"PartitionInactive":        11,
-		"PartitionConfig":          12,
-		"NonZeroExitCode":          13,
-		"RaisedSignal":             14,
-		"TimeLimit":                15,
-		"OutOfMemory":              16,
-		"NodeDown":                 17,
-		"JobLaunchFailure":         18,
-		"DeadLine":                 19,
+		"None":                            0,
+		"Priority":                        1,
+		"Resources":                       2,
+		"Dependency":                      3,
+		"DependencyNeverSatisfied":        4,
+		"BeginTime":                       5,
+		"JobHeldUser":                     6,
+		"JobHeldAdmin":                    7,
+		"JobArrayTaskLimit":               8,
+		"ReqNodeNotAvail":                 9,
+		"PartitionDown":                   10,
+		"PartitionInactive":               11,
+		"PartitionConfig":                 12,
+		"NonZeroExitCode":                 13,
+		"RaisedSignal":                    14,
+		"TimeLimit":                       15,
+		"OutOfMemory":                     16,
+		"NodeDown":                        17,
+		"JobLaunchFailure":                18,
+		"DeadLine":                        19,
+		"Licenses":                        20,
+		"Reservation":                     21,
+		"ReservationDeleted":              22,
+		"InvalidAccount":                  23,
+		"InvalidQOS":                      24,
+		"Preempted":                       25,
+		"AssocMaxJobsLimit":               32,
+		"AssocGrpJobsLimit":               33,
+		"AssocGrpWallLimit":               34,
+		"AssocMaxWallDurationPerJobLimit": 35,
+		"AssocMaxSubmitJobLimit":          36,
+		"AssocGrpSubmitJobsLimit":         37,
+		"QOSGrpJobsLimit":                 38,
+		"QOSGrpWallLimit":                 39,
+		"QOSMaxWallDurationPerJobLimit":   40,
+		"QOSMaxJobsPerUserLimit":          41,
+		"MaxJobsPerAccount":               42,
+		"QOSGrpSubmitJobsLimit":           43,
+		"QOSMaxSubmitJobPerUserLimit":     44,
+		"MaxSubmitJobsPerAccount":         45,
+		"AssocGrpCpuLimit":                46,
+		"AssocGrpMemLimit":                47,
+		"AssocGrpNodeLimit":               48,
+		"AssocGrpGRES":                    49,
+		"AssocGrpBilling":                 50,
+		"AssocGrpLicense":                 51,
+		"AssocGrpCPUMinutesLimit":         52,
+		"AssocGrpMemMinutes":              53,
+		"AssocGrpNodeMinutes":             54,
+		"AssocGrpGRESMinutes":             55,
+		"AssocGrpBillingMinutes":          56,
+		"AssocGrpLicenseMinutes":          57,
+		"AssocGrpCPURunMinutesLimit":      58,
+		"AssocGrpMemRunMinutes":           59,
+		"AssocGrpNodeRunMinutes":          60,
+		"AssocGrpGRESRunMinutes":          61,
+		"AssocGrpBillingRunMinutes":       62,
+		"AssocGrpLicenseRunMinutes":       63,
+		"AssocMaxCpuPerJobLimit":          64,
+		"AssocMaxMemPerJob":               65,
+		"AssocMaxNodePerJobLimit":         66,
+		"AssocMaxGRESPerJob":              67,
+		"AssocMaxBillingPerJob":           68,
+		"AssocMaxLicensePerJob":           69,
+		"AssocMaxCpuMinutesPerJobLimit":   70,
+		"AssocMaxMemMinutesPerJob":        71,
+		"AssocMaxNodeMinutesPerJob":       72,
+		"AssocMaxGRESMinutesPerJob":       73,
+		"AssocMaxBillingMinutesPerJob":    74,
+		"AssocMaxLicenseMinutesPerJob":    75,
+		"AssocMaxCpuPerNode":              76,
+		"AssocMaxMemPerNode":              77,
+		"AssocMaxGRESPerNode":             78,
+		"AssocMaxBillingPerNode":          79,
+		"QOSGrpCpuLimit":                  80,
+		"QOSGrpMemLimit":                  81,
+		"QOSGrpNodeLimit":                 82,
+		"QOSGrpGRES":                      83,
+		"QOSGrpBilling":                   84,
+		"QOSGrpLicense":                   85,
+		"QOSGrpCPUMinutesLimit":           86,
+		"QOSGrpMemoryMinutes":             87,
+		"QOSGrpNodeMinutes":               88,
+		"QOSGrpGRESMinutes":               89,
+		"QOSGrpBillingMinutes":            90,
+		"QOSGrpLicenseMinutes":            91,
+		"QOSGrpCPURunMinutesLimit":        92,
+		"QOSGrpMemoryRunMinutes":          93,
+		"QOSGrpNodeRunMinutes":            94,
+		"QOSGrpGRESRunMinutes":            95,
+		"QOSGrpBillingRunMinutes":         96,
+		"QOSGrpLicenseRunMinutes":         97,
+		"QOSMaxCpuPerJobLimit":            98,
+		"QOSMaxMemoryPerJob":              99,
+		"QOSMaxNodePerJobLimit":           100,
+		"QOSMaxGRESPerJob":                101,
+		"QOSMaxBillingPerJob":             102,
+		"QOSMaxLicensePerJob":             103,
+		"QOSMaxCpuMinutesPerJobLimit":     104,
+		"QOSMaxMemoryMinutesPerJob":       105,
+		"QOSMaxNodeMinutesPerJob":         106,
+		"QOSMaxGRESMinutesPerJob":         107,
+		"QOSMaxBillingMinutesPerJob":      108,
+		"QOSMaxLicenseMinutesPerJob":      109,
+		"QOSMaxCpuPerNode":                110,
+		"QOSMaxMemoryPerNode":             111,
+		"QOSMaxGRESPerNode":               112,
+		"QOSMaxBillingPerNode":            113,
+		"QOSMaxCpuPerUserLimit":           114,
+		"QOSMaxMemoryPerUser":             115,
+		"QOSMaxNodePerUserLimit":          116,
+		"QOSMaxGRESPerUser":               117,
+		"QOSMaxBillingPerUser":            118,
+		"QOSMaxLicensePerUser":            119,
+		"MaxCpuPerAccount":                120,
+		"MaxMemoryPerAccount":             121,
+		"MaxNodePerAccount":               122,
+		"MaxGRESPerAccount":               123,
+		"MaxBillingPerAccount":            124,
+		"MaxLicensePerAccount":            125,
+		"QOSMinCpuNotSatisfied":           126,
+		"QOSMinMemory":                    127,
+		"QOSMinNode":                      128,
+		"QOSMinGRES":                      129,
+		"QOSMinBilling":                   130,
+		"QOSMinLicense":                   131,
+		"QOSResourceLimit":                132,
+		"AssociationResourceLimit":        133,
 	}
 )
 
@@ -314,6 +641,8 @@ type Job struct {
 	Priority uint32 `protobuf:"varint,21,opt,name=priority,proto3" json:"priority,omitempty"`
 	// With the reason ReqNodeNotAvail: the nodes that the job waits for.
 	UnavailableNodes string `protobuf:"bytes,22,opt,name=unavailable_nodes,json=unavailableNodes,proto3" json:"unavailableNodes,omitempty"`
+	// With that reason too: the maintenance reservation that it would run into.
+	Maintenance string `protobuf:"bytes,32,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
 	// An estimate, given on request.
 	ExpectedStart int64  `protobuf:"varint,23,opt,name=expected_start,json=expectedStart,proto3" json:"expectedStart,omitempty"`
 	ExpectedNodes string `protobuf:"bytes,24,opt,name=expected_nodes,json=expectedNodes,proto3" json:"expectedNodes,omitempty"`
@@ -518,6 +847,13 @@ func (x *Job) GetUnavailableNodes() string {
 	return ""
 }
 
+func (x *Job) GetMaintenance() string {
+	if x != nil {
+		return x.Maintenance
+	}
+	return ""
+}
+
 func (x *Job) GetExpectedStart() int64 {
 	if x != nil {
 		return x.ExpectedStart
@@ -554,6 +890,8 @@ type Allocation struct {
 	Shares []*Share `protobuf:"bytes,2,rep,name=shares,proto3" json:"shares,omitempty"`
 	// The limit in force, which the partition or time_min may have set.
 	TimeLimit int64 `protobuf:"varint,3,opt,name=time_limit,json=timeLimit,proto3" json:"timeLimit,omitempty"`
+	// The condo whose entitlement it runs under, if any.
+	Condo string `protobuf:"bytes,4,opt,name=condo,proto3" json:"condo,omitempty"`
 }
 
 func (x *Allocation) Reset() {
@@ -581,6 +919,13 @@ func (x *Allocation) GetTimeLimit() int64 {
 		return x.TimeLimit
 	}
 	return 0
+}
+
+func (x *Allocation) GetCondo() string {
+	if x != nil {
+		return x.Condo
+	}
+	return ""
 }
 
 // Share is a job's part of one node.
@@ -647,6 +992,9 @@ type Stop struct {
 	// Queue another attempt afterwards, held as "hold" says.
 	Requeue bool `protobuf:"varint,4,opt,name=requeue,proto3" json:"requeue,omitempty"`
 	Hold    Hold `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
+	// How long its processes have between SIGTERM and SIGKILL, where that is
+	// longer than the site's kill_wait.
+	Grace int64 `protobuf:"varint,6,opt,name=grace,proto3" json:"grace,omitempty"`
 }
 
 func (x *Stop) Reset() {
@@ -688,6 +1036,13 @@ func (x *Stop) GetHold() Hold {
 		return x.Hold
 	}
 	return Hold_NOT_HELD
+}
+
+func (x *Stop) GetGrace() int64 {
+	if x != nil {
+		return x.Grace
+	}
+	return 0
 }
 
 // Run names one attempt of one job, or one step of that.
@@ -1084,6 +1439,7 @@ func (m *Job) CloneVT() *Job {
 	r.StepResults = m.StepResults.CloneVT()
 	r.Priority = m.Priority
 	r.UnavailableNodes = m.UnavailableNodes
+	r.Maintenance = m.Maintenance
 	r.ExpectedStart = m.ExpectedStart
 	r.ExpectedNodes = m.ExpectedNodes
 	r.Sample = m.Sample.CloneVT()
@@ -1117,6 +1473,7 @@ func (m *Allocation) CloneVT() *Allocation {
 	r := new(Allocation)
 	r.Partition = m.Partition
 	r.TimeLimit = m.TimeLimit
+	r.Condo = m.Condo
 	if rhs := m.Shares; rhs != nil {
 		r.Shares = make([]*Share, len(rhs))
 		for k, v := range rhs {
@@ -1164,6 +1521,7 @@ func (m *Stop) CloneVT() *Stop {
 	r.Message = m.Message
 	r.Requeue = m.Requeue
 	r.Hold = m.Hold
+	r.Grace = m.Grace
 	if rhs := m.Uid; rhs != nil {
 		tmpVal := *rhs
 		r.Uid = &tmpVal
@@ -1431,6 +1789,9 @@ func (this *Job) EqualVT(that *Job) bool {
 	if !this.Sample.EqualVT(that.Sample) {
 		return false
 	}
+	if this.Maintenance != that.Maintenance {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -1468,6 +1829,9 @@ func (this *Allocation) EqualVT(that *Allocation) bool {
 		}
 	}
 	if this.TimeLimit != that.TimeLimit {
+		return false
+	}
+	if this.Condo != that.Condo {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1536,6 +1900,9 @@ func (this *Stop) EqualVT(that *Stop) bool {
 		return false
 	}
 	if this.Hold != that.Hold {
+		return false
+	}
+	if this.Grace != that.Grace {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2056,6 +2423,11 @@ func (x *Job) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("sample")
 		x.Sample.MarshalProtoJSON(s.WithField("sample"))
 	}
+	if x.Maintenance != "" || s.HasField("maintenance") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("maintenance")
+		s.WriteString(x.Maintenance)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -2222,6 +2594,9 @@ func (x *Job) UnmarshalProtoJSON(s *json.UnmarshalState) {
 			}
 			x.Sample = &Usage{}
 			x.Sample.UnmarshalProtoJSON(s.WithField("sample", true))
+		case "maintenance":
+			s.AddField("maintenance")
+			x.Maintenance = s.ReadString()
 		}
 	})
 }
@@ -2259,6 +2634,11 @@ func (x *Allocation) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteMoreIf(&wroteField)
 		s.WriteObjectField("timeLimit")
 		s.WriteInt64(x.TimeLimit)
+	}
+	if x.Condo != "" || s.HasField("condo") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("condo")
+		s.WriteString(x.Condo)
 	}
 	s.WriteObjectEnd()
 }
@@ -2301,6 +2681,9 @@ func (x *Allocation) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "time_limit", "timeLimit":
 			s.AddField("time_limit")
 			x.TimeLimit = s.ReadInt64()
+		case "condo":
+			s.AddField("condo")
+			x.Condo = s.ReadString()
 		}
 	})
 }
@@ -2421,6 +2804,11 @@ func (x *Stop) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("hold")
 		x.Hold.MarshalProtoJSON(s)
 	}
+	if x.Grace != 0 || s.HasField("grace") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("grace")
+		s.WriteInt64(x.Grace)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -2458,6 +2846,9 @@ func (x *Stop) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "hold":
 			s.AddField("hold")
 			x.Hold.UnmarshalProtoJSON(s)
+		case "grace":
+			s.AddField("grace")
+			x.Grace = s.ReadInt64()
 		}
 	})
 }
@@ -3083,6 +3474,15 @@ func (m *Job) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Maintenance) > 0 {
+		i -= len(m.Maintenance)
+		copy(dAtA[i:], m.Maintenance)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Maintenance)))
+		i--
+		dAtA[i] = 0x2
+		i--
+		dAtA[i] = 0x82
+	}
 	if m.Sample != nil {
 		size, err := m.Sample.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -3374,6 +3774,13 @@ func (m *Allocation) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Condo) > 0 {
+		i -= len(m.Condo)
+		copy(dAtA[i:], m.Condo)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Condo)))
+		i--
+		dAtA[i] = 0x22
+	}
 	if m.TimeLimit != 0 {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.TimeLimit))
 		i--
@@ -3505,6 +3912,11 @@ func (m *Stop) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Grace != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Grace))
+		i--
+		dAtA[i] = 0x30
 	}
 	if m.Hold != 0 {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Hold))
@@ -4085,6 +4497,10 @@ func (m *Job) SizeVT() (n int) {
 		l = m.Sample.SizeVT()
 		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
+	l = len(m.Maintenance)
+	if l > 0 {
+		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -4107,6 +4523,10 @@ func (m *Allocation) SizeVT() (n int) {
 	}
 	if m.TimeLimit != 0 {
 		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.TimeLimit))
+	}
+	l = len(m.Condo)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4163,6 +4583,9 @@ func (m *Stop) SizeVT() (n int) {
 	}
 	if m.Hold != 0 {
 		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Hold))
+	}
+	if m.Grace != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Grace))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -4893,6 +5316,28 @@ func (m *Job) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 32:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Maintenance", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Maintenance = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -4992,6 +5437,28 @@ func (m *Allocation) UnmarshalVT(dAtA []byte) error {
 			if err != nil {
 				return err
 			}
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Condo", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Condo = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -5236,6 +5703,15 @@ func (m *Stop) UnmarshalVT(dAtA []byte) error {
 			var _v uint64
 			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
 			m.Hold = Hold(_v)
+			if err != nil {
+				return err
+			}
+		case 6:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Grace", wireType)
+			}
+			m.Grace = 0
+			m.Grace, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
 			if err != nil {
 				return err
 			}

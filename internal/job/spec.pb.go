@@ -336,6 +336,8 @@ type Spec struct {
 	Details    *Details `protobuf:"bytes,14,opt,name=details,proto3" json:"details,omitempty"`
 	Array      *Array   `protobuf:"bytes,15,opt,name=array,proto3" json:"array,omitempty"`
 	Kind       Kind     `protobuf:"varint,16,opt,name=kind,proto3" json:"kind,omitempty"`
+	// Set by an administrator, in place of the one that the policy works out.
+	Priority uint32 `protobuf:"varint,17,opt,name=priority,proto3" json:"priority,omitempty"`
 }
 
 func (x *Spec) Reset() {
@@ -454,6 +456,13 @@ func (x *Spec) GetKind() Kind {
 		return x.Kind
 	}
 	return Kind_BATCH
+}
+
+func (x *Spec) GetPriority() uint32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
 }
 
 // Totals sums a request or an allocation over its nodes.
@@ -1310,6 +1319,7 @@ func (m *Spec) CloneVT() *Spec {
 	r.Details = m.Details.CloneVT()
 	r.Array = m.Array.CloneVT()
 	r.Kind = m.Kind
+	r.Priority = m.Priority
 	if rhs := m.Partitions; rhs != nil {
 		r.Partitions = slices.Clone(rhs)
 	}
@@ -1679,6 +1689,9 @@ func (this *Spec) EqualVT(that *Spec) bool {
 		return false
 	}
 	if this.Kind != that.Kind {
+		return false
+	}
+	if this.Priority != that.Priority {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2532,6 +2545,11 @@ func (x *Spec) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("kind")
 		x.Kind.MarshalProtoJSON(s)
 	}
+	if x.Priority != 0 || s.HasField("priority") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("priority")
+		s.WriteUint32(x.Priority)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -2621,6 +2639,9 @@ func (x *Spec) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "kind":
 			s.AddField("kind")
 			x.Kind.UnmarshalProtoJSON(s)
+		case "priority":
+			s.AddField("priority")
+			x.Priority = s.ReadUint32()
 		}
 	})
 }
@@ -3896,6 +3917,13 @@ func (m *Spec) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Priority != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Priority))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x88
+	}
 	if m.Kind != 0 {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Kind))
 		i--
@@ -5071,6 +5099,9 @@ func (m *Spec) SizeVT() (n int) {
 	if m.Kind != 0 {
 		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.Kind))
 	}
+	if m.Priority != 0 {
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.Priority))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -5813,6 +5844,15 @@ func (m *Spec) UnmarshalVT(dAtA []byte) error {
 			var _v uint64
 			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
 			m.Kind = Kind(_v)
+			if err != nil {
+				return err
+			}
+		case 17:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Priority", wireType)
+			}
+			m.Priority = 0
+			m.Priority, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
 			if err != nil {
 				return err
 			}

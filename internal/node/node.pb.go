@@ -10,6 +10,7 @@ import (
 	protobuf_go_lite "github.com/aperturerobotics/protobuf-go-lite"
 	json "github.com/aperturerobotics/protobuf-go-lite/json"
 	io "io"
+	maps "maps"
 	math "math"
 	slices "slices"
 	strconv "strconv"
@@ -59,6 +60,45 @@ func (x Partition_State) String() string {
 	return strconv.Itoa(int(x))
 }
 
+// What becomes of a job whose room is needed by a higher tier, or an owner.
+type Partition_PreemptMode int32
+
+const (
+	// It keeps its room.
+	Partition_OFF Partition_PreemptMode = 0
+	// It is stopped, and requeued if it may be.
+	Partition_REQUEUE Partition_PreemptMode = 1
+	Partition_CANCEL  Partition_PreemptMode = 2
+)
+
+// Enum value maps for Partition_PreemptMode.
+var (
+	Partition_PreemptMode_name = map[int32]string{
+		0: "OFF",
+		1: "REQUEUE",
+		2: "CANCEL",
+	}
+	Partition_PreemptMode_value = map[string]int32{
+		"OFF":     0,
+		"REQUEUE": 1,
+		"CANCEL":  2,
+	}
+)
+
+func (x Partition_PreemptMode) Enum() *Partition_PreemptMode {
+	p := new(Partition_PreemptMode)
+	*p = x
+	return p
+}
+
+func (x Partition_PreemptMode) String() string {
+	name, valid := Partition_PreemptMode_name[int32(x)]
+	if valid {
+		return name
+	}
+	return strconv.Itoa(int(x))
+}
+
 // Node is one machine.
 type Node struct {
 	unknownFields []byte
@@ -86,6 +126,9 @@ type Node struct {
 	Responding bool  `protobuf:"varint,13,opt,name=responding,proto3" json:"responding,omitempty"`
 	Use        *Use  `protobuf:"bytes,14,opt,name=use,proto3" json:"use,omitempty"`
 	Load       *Load `protobuf:"bytes,15,opt,name=load,proto3" json:"load,omitempty"`
+	// The reservation that holds it now, and whether any that does is for maintenance.
+	Reservation string `protobuf:"bytes,30,opt,name=reservation,proto3" json:"reservation,omitempty"`
+	Maintenance bool   `protobuf:"varint,31,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
 }
 
 func (x *Node) Reset() {
@@ -204,6 +247,20 @@ func (x *Node) GetLoad() *Load {
 		return x.Load
 	}
 	return nil
+}
+
+func (x *Node) GetReservation() string {
+	if x != nil {
+		return x.Reservation
+	}
+	return ""
+}
+
+func (x *Node) GetMaintenance() bool {
+	if x != nil {
+		return x.Maintenance
+	}
+	return false
 }
 
 type Hardware struct {
@@ -556,6 +613,19 @@ type Partition struct {
 	DenyAccounts  []string `protobuf:"bytes,19,rep,name=deny_accounts,json=denyAccounts,proto3" json:"denyAccounts,omitempty"`
 	// It lists no nodes, and so has them all, those that join later too.
 	AllNodes bool `protobuf:"varint,20,opt,name=all_nodes,json=allNodes,proto3" json:"allNodes,omitempty"`
+	// The QOS that its jobs may name; an empty allow list means any.
+	AllowQos    []string              `protobuf:"bytes,21,rep,name=allow_qos,json=allowQos,proto3" json:"allowQos,omitempty"`
+	DenyQos     []string              `protobuf:"bytes,22,rep,name=deny_qos,json=denyQos,proto3" json:"denyQos,omitempty"`
+	PreemptMode Partition_PreemptMode `protobuf:"varint,23,opt,name=preempt_mode,json=preemptMode,proto3" json:"preemptMode,omitempty"`
+	// How long a preempted job has between SIGTERM and SIGKILL.
+	GraceTime int64 `protobuf:"varint,24,opt,name=grace_time,json=graceTime,proto3" json:"graceTime,omitempty"`
+	// Against other partitions, in the priority's partition factor. Zero counts as 1.
+	PriorityFactor uint32 `protobuf:"varint,25,opt,name=priority_factor,json=priorityFactor,proto3" json:"priorityFactor,omitempty"`
+	// What each trackable resource is billed, "mem" for each MiB. None means
+	// that CPUs alone are.
+	BillingWeights map[string]float64 `protobuf:"bytes,26,rep,name=billing_weights,json=billingWeights,proto3" json:"billingWeights,omitempty" protobuf_key:"bytes,1,opt,name=key,proto3" protobuf_val:"fixed64,2,opt,name=value,proto3"`
+	// The QOS whose limits bind all of its jobs.
+	Qos string `protobuf:"bytes,27,opt,name=qos,proto3" json:"qos,omitempty"`
 }
 
 func (x *Partition) Reset() {
@@ -704,6 +774,81 @@ func (x *Partition) GetAllNodes() bool {
 	return false
 }
 
+func (x *Partition) GetAllowQos() []string {
+	if x != nil {
+		return x.AllowQos
+	}
+	return nil
+}
+
+func (x *Partition) GetDenyQos() []string {
+	if x != nil {
+		return x.DenyQos
+	}
+	return nil
+}
+
+func (x *Partition) GetPreemptMode() Partition_PreemptMode {
+	if x != nil {
+		return x.PreemptMode
+	}
+	return Partition_OFF
+}
+
+func (x *Partition) GetGraceTime() int64 {
+	if x != nil {
+		return x.GraceTime
+	}
+	return 0
+}
+
+func (x *Partition) GetPriorityFactor() uint32 {
+	if x != nil {
+		return x.PriorityFactor
+	}
+	return 0
+}
+
+func (x *Partition) GetBillingWeights() map[string]float64 {
+	if x != nil {
+		return x.BillingWeights
+	}
+	return nil
+}
+
+func (x *Partition) GetQos() string {
+	if x != nil {
+		return x.Qos
+	}
+	return ""
+}
+
+type Partition_BillingWeightsEntry struct {
+	unknownFields []byte
+	Key           string  `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Value         float64 `protobuf:"fixed64,2,opt,name=value,proto3" json:"value,omitempty"`
+}
+
+func (x *Partition_BillingWeightsEntry) Reset() {
+	*x = Partition_BillingWeightsEntry{}
+}
+
+func (*Partition_BillingWeightsEntry) ProtoMessage() {}
+
+func (x *Partition_BillingWeightsEntry) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Partition_BillingWeightsEntry) GetValue() float64 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
 func (m *Node) CloneVT() *Node {
 	if m == nil {
 		return (*Node)(nil)
@@ -723,6 +868,8 @@ func (m *Node) CloneVT() *Node {
 	r.Responding = m.Responding
 	r.Use = m.Use.CloneVT()
 	r.Load = m.Load.CloneVT()
+	r.Reservation = m.Reservation
+	r.Maintenance = m.Maintenance
 	if rhs := m.Features; rhs != nil {
 		r.Features = slices.Clone(rhs)
 	}
@@ -893,6 +1040,10 @@ func (m *Partition) CloneVT() *Partition {
 	r.DefaultMemoryPerNode = m.DefaultMemoryPerNode
 	r.Exclusive = m.Exclusive
 	r.AllNodes = m.AllNodes
+	r.PreemptMode = m.PreemptMode
+	r.GraceTime = m.GraceTime
+	r.PriorityFactor = m.PriorityFactor
+	r.Qos = m.Qos
 	if rhs := m.Nodes; rhs != nil {
 		r.Nodes = slices.Clone(rhs)
 	}
@@ -904,6 +1055,15 @@ func (m *Partition) CloneVT() *Partition {
 	}
 	if rhs := m.DenyAccounts; rhs != nil {
 		r.DenyAccounts = slices.Clone(rhs)
+	}
+	if rhs := m.AllowQos; rhs != nil {
+		r.AllowQos = slices.Clone(rhs)
+	}
+	if rhs := m.DenyQos; rhs != nil {
+		r.DenyQos = slices.Clone(rhs)
+	}
+	if rhs := m.BillingWeights; rhs != nil {
+		r.BillingWeights = maps.Clone(rhs)
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
@@ -979,6 +1139,12 @@ func (this *Node) EqualVT(that *Node) bool {
 		return false
 	}
 	if this.Switch != that.Switch {
+		return false
+	}
+	if this.Reservation != that.Reservation {
+		return false
+	}
+	if this.Maintenance != that.Maintenance {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1304,6 +1470,48 @@ func (this *Partition) EqualVT(that *Partition) bool {
 	if this.AllNodes != that.AllNodes {
 		return false
 	}
+	if len(this.AllowQos) != len(that.AllowQos) {
+		return false
+	}
+	for i, vx := range this.AllowQos {
+		vy := that.AllowQos[i]
+		if vx != vy {
+			return false
+		}
+	}
+	if len(this.DenyQos) != len(that.DenyQos) {
+		return false
+	}
+	for i, vx := range this.DenyQos {
+		vy := that.DenyQos[i]
+		if vx != vy {
+			return false
+		}
+	}
+	if this.PreemptMode != that.PreemptMode {
+		return false
+	}
+	if this.GraceTime != that.GraceTime {
+		return false
+	}
+	if this.PriorityFactor != that.PriorityFactor {
+		return false
+	}
+	if len(this.BillingWeights) != len(that.BillingWeights) {
+		return false
+	}
+	for i, vx := range this.BillingWeights {
+		vy, ok := that.BillingWeights[i]
+		if !ok {
+			return false
+		}
+		if vx != vy {
+			return false
+		}
+	}
+	if this.Qos != that.Qos {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -1403,6 +1611,16 @@ func (x *Node) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("switch")
 		s.WriteString(x.Switch)
 	}
+	if x.Reservation != "" || s.HasField("reservation") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("reservation")
+		s.WriteString(x.Reservation)
+	}
+	if x.Maintenance || s.HasField("maintenance") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("maintenance")
+		s.WriteBool(x.Maintenance)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -1492,6 +1710,12 @@ func (x *Node) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "switch":
 			s.AddField("switch")
 			x.Switch = s.ReadString()
+		case "reservation":
+			s.AddField("reservation")
+			x.Reservation = s.ReadString()
+		case "maintenance":
+			s.AddField("maintenance")
+			x.Maintenance = s.ReadBool()
 		}
 	})
 }
@@ -2043,6 +2267,96 @@ func (x *Partition_State) UnmarshalJSON(b []byte) error {
 	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
 }
 
+// MarshalProtoJSON marshals the Partition_PreemptMode to JSON.
+func (x Partition_PreemptMode) MarshalProtoJSON(s *json.MarshalState) {
+	s.WriteEnum(int32(x), Partition_PreemptMode_name)
+}
+
+// MarshalText marshals the Partition_PreemptMode to text.
+func (x Partition_PreemptMode) MarshalText() ([]byte, error) {
+	return []byte(json.GetEnumString(int32(x), Partition_PreemptMode_name)), nil
+}
+
+// MarshalJSON marshals the Partition_PreemptMode to JSON.
+func (x Partition_PreemptMode) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Partition_PreemptMode from JSON.
+func (x *Partition_PreemptMode) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	v := s.ReadEnum(Partition_PreemptMode_value)
+	if err := s.Err(); err != nil {
+		s.SetErrorf("could not read PreemptMode enum: %v", err)
+		return
+	}
+	*x = Partition_PreemptMode(v)
+}
+
+// UnmarshalText unmarshals the Partition_PreemptMode from text.
+func (x *Partition_PreemptMode) UnmarshalText(b []byte) error {
+	i, err := json.ParseEnumString(string(b), Partition_PreemptMode_value)
+	if err != nil {
+		return err
+	}
+	*x = Partition_PreemptMode(i)
+	return nil
+}
+
+// UnmarshalJSON unmarshals the Partition_PreemptMode from JSON.
+func (x *Partition_PreemptMode) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Partition_BillingWeightsEntry message to JSON.
+func (x *Partition_BillingWeightsEntry) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Key != "" || s.HasField("key") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("key")
+		s.WriteString(x.Key)
+	}
+	if x.Value != 0 || s.HasField("value") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("value")
+		s.WriteFloat64(x.Value)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Partition_BillingWeightsEntry to JSON.
+func (x *Partition_BillingWeightsEntry) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Partition_BillingWeightsEntry message from JSON.
+func (x *Partition_BillingWeightsEntry) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "key":
+			s.AddField("key")
+			x.Key = s.ReadString()
+		case "value":
+			s.AddField("value")
+			x.Value = s.ReadFloat64()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Partition_BillingWeightsEntry from JSON.
+func (x *Partition_BillingWeightsEntry) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
 // MarshalProtoJSON marshals the Partition message to JSON.
 func (x *Partition) MarshalProtoJSON(s *json.MarshalState) {
 	if x == nil {
@@ -2151,6 +2465,48 @@ func (x *Partition) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("allNodes")
 		s.WriteBool(x.AllNodes)
 	}
+	if len(x.AllowQos) > 0 || s.HasField("allowQos") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("allowQos")
+		s.WriteStringArray(x.AllowQos)
+	}
+	if len(x.DenyQos) > 0 || s.HasField("denyQos") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("denyQos")
+		s.WriteStringArray(x.DenyQos)
+	}
+	if x.PreemptMode != 0 || s.HasField("preemptMode") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("preemptMode")
+		x.PreemptMode.MarshalProtoJSON(s)
+	}
+	if x.GraceTime != 0 || s.HasField("graceTime") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("graceTime")
+		s.WriteInt64(x.GraceTime)
+	}
+	if x.PriorityFactor != 0 || s.HasField("priorityFactor") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("priorityFactor")
+		s.WriteUint32(x.PriorityFactor)
+	}
+	if x.BillingWeights != nil || s.HasField("billingWeights") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("billingWeights")
+		s.WriteObjectStart()
+		var wroteElement bool
+		for k, v := range x.BillingWeights {
+			s.WriteMoreIf(&wroteElement)
+			s.WriteObjectStringField(k)
+			s.WriteFloat64(v)
+		}
+		s.WriteObjectEnd()
+	}
+	if x.Qos != "" || s.HasField("qos") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("qos")
+		s.WriteString(x.Qos)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -2244,6 +2600,42 @@ func (x *Partition) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "all_nodes", "allNodes":
 			s.AddField("all_nodes")
 			x.AllNodes = s.ReadBool()
+		case "allow_qos", "allowQos":
+			s.AddField("allow_qos")
+			if s.ReadNil() {
+				x.AllowQos = nil
+				return
+			}
+			x.AllowQos = s.ReadStringArray()
+		case "deny_qos", "denyQos":
+			s.AddField("deny_qos")
+			if s.ReadNil() {
+				x.DenyQos = nil
+				return
+			}
+			x.DenyQos = s.ReadStringArray()
+		case "preempt_mode", "preemptMode":
+			s.AddField("preempt_mode")
+			x.PreemptMode.UnmarshalProtoJSON(s)
+		case "grace_time", "graceTime":
+			s.AddField("grace_time")
+			x.GraceTime = s.ReadInt64()
+		case "priority_factor", "priorityFactor":
+			s.AddField("priority_factor")
+			x.PriorityFactor = s.ReadUint32()
+		case "billing_weights", "billingWeights":
+			s.AddField("billing_weights")
+			if s.ReadNil() {
+				x.BillingWeights = nil
+				return
+			}
+			x.BillingWeights = make(map[string]float64)
+			s.ReadStringMap(func(key string) {
+				x.BillingWeights[key] = s.ReadFloat64()
+			})
+		case "qos":
+			s.AddField("qos")
+			x.Qos = s.ReadString()
 		}
 	})
 }
@@ -2282,6 +2674,27 @@ func (m *Node) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Maintenance {
+		i--
+		if m.Maintenance {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf8
+	}
+	if len(m.Reservation) > 0 {
+		i -= len(m.Reservation)
+		copy(dAtA[i:], m.Reservation)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Reservation)))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf2
 	}
 	if len(m.Switch) > 0 {
 		i -= len(m.Switch)
@@ -2866,6 +3279,78 @@ func (m *Partition) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Qos) > 0 {
+		i -= len(m.Qos)
+		copy(dAtA[i:], m.Qos)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Qos)))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xda
+	}
+	if len(m.BillingWeights) > 0 {
+		for k := range m.BillingWeights {
+			v := m.BillingWeights[k]
+			baseI := i
+			i -= 8
+			binary.LittleEndian.PutUint64(dAtA[i:], uint64(math.Float64bits(float64(v))))
+			i--
+			dAtA[i] = 0x11
+			i -= len(k)
+			copy(dAtA[i:], k)
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(k)))
+			i--
+			dAtA[i] = 0xa
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(baseI-i))
+			i--
+			dAtA[i] = 0x1
+			i--
+			dAtA[i] = 0xd2
+		}
+	}
+	if m.PriorityFactor != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.PriorityFactor))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xc8
+	}
+	if m.GraceTime != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.GraceTime))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xc0
+	}
+	if m.PreemptMode != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.PreemptMode))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xb8
+	}
+	if len(m.DenyQos) > 0 {
+		for iNdEx := len(m.DenyQos) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.DenyQos[iNdEx])
+			copy(dAtA[i:], m.DenyQos[iNdEx])
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.DenyQos[iNdEx])))
+			i--
+			dAtA[i] = 0x1
+			i--
+			dAtA[i] = 0xb2
+		}
+	}
+	if len(m.AllowQos) > 0 {
+		for iNdEx := len(m.AllowQos) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.AllowQos[iNdEx])
+			copy(dAtA[i:], m.AllowQos[iNdEx])
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.AllowQos[iNdEx])))
+			i--
+			dAtA[i] = 0x1
+			i--
+			dAtA[i] = 0xaa
+		}
+	}
 	if m.AllNodes {
 		i--
 		if m.AllNodes {
@@ -3085,6 +3570,13 @@ func (m *Node) SizeVT() (n int) {
 	l = len(m.Switch)
 	if l > 0 {
 		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.Reservation)
+	if l > 0 {
+		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Maintenance {
+		n += 3
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3343,6 +3835,39 @@ func (m *Partition) SizeVT() (n int) {
 	}
 	if m.AllNodes {
 		n += 3
+	}
+	if len(m.AllowQos) > 0 {
+		for _, s := range m.AllowQos {
+			l = len(s)
+			n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if len(m.DenyQos) > 0 {
+		for _, s := range m.DenyQos {
+			l = len(s)
+			n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if m.PreemptMode != 0 {
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.PreemptMode))
+	}
+	if m.GraceTime != 0 {
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.GraceTime))
+	}
+	if m.PriorityFactor != 0 {
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.PriorityFactor))
+	}
+	if len(m.BillingWeights) > 0 {
+		for k, v := range m.BillingWeights {
+			_ = k
+			_ = v
+			mapEntrySize := 1 + len(k) + protobuf_go_lite.SizeOfVarint(uint64(len(k))) + 1 + 8
+			n += mapEntrySize + 2 + protobuf_go_lite.SizeOfVarint(uint64(mapEntrySize))
+		}
+	}
+	l = len(m.Qos)
+	if l > 0 {
+		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3688,6 +4213,40 @@ func (m *Node) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Switch = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 30:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Reservation", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Reservation = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 31:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Maintenance", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.Maintenance = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -4761,6 +5320,180 @@ func (m *Partition) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			m.AllNodes = bool(v != 0)
+		case 21:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AllowQos", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.AllowQos = append(m.AllowQos, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		case 22:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field DenyQos", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.DenyQos = append(m.DenyQos, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		case 23:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field PreemptMode", wireType)
+			}
+			m.PreemptMode = 0
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			m.PreemptMode = Partition_PreemptMode(_v)
+			if err != nil {
+				return err
+			}
+		case 24:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field GraceTime", wireType)
+			}
+			m.GraceTime = 0
+			m.GraceTime, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 25:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field PriorityFactor", wireType)
+			}
+			m.PriorityFactor = 0
+			m.PriorityFactor, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 26:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field BillingWeights", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.BillingWeights == nil {
+				m.BillingWeights = make(map[string]float64)
+			}
+			var mapkey string
+			var mapvalue float64
+			for iNdEx < postIndex {
+				entryPreIndex := iNdEx
+				var wire uint64
+				wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+				if err != nil {
+					return err
+				}
+				fieldNum := int32(wire >> 3)
+				if fieldNum == 1 {
+					var stringLenmapkey uint64
+					stringLenmapkey, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+					if err != nil {
+						return err
+					}
+					intStringLenmapkey := int(stringLenmapkey)
+					if intStringLenmapkey < 0 {
+						return protobuf_go_lite.ErrInvalidLength
+					}
+					postStringIndexmapkey := iNdEx + intStringLenmapkey
+					if postStringIndexmapkey < 0 {
+						return protobuf_go_lite.ErrInvalidLength
+					}
+					if postStringIndexmapkey > l {
+						return io.ErrUnexpectedEOF
+					}
+					mapkey = string(dAtA[iNdEx:postStringIndexmapkey])
+					iNdEx = postStringIndexmapkey
+				} else if fieldNum == 2 {
+					var mapvaluetemp uint64
+					var _v64 uint64
+					_v64, iNdEx, err = protobuf_go_lite.DecodeFixed64(dAtA, iNdEx)
+					if err != nil {
+						return err
+					}
+					mapvaluetemp = uint64(_v64)
+					mapvalue = math.Float64frombits(mapvaluetemp)
+				} else {
+					iNdEx = entryPreIndex
+					skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+					if err != nil {
+						return err
+					}
+					if (skippy < 0) || (iNdEx+skippy) < 0 {
+						return protobuf_go_lite.ErrInvalidLength
+					}
+					if (iNdEx + skippy) > postIndex {
+						return io.ErrUnexpectedEOF
+					}
+					iNdEx += skippy
+				}
+			}
+			m.BillingWeights[mapkey] = mapvalue
+			iNdEx = postIndex
+		case 27:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Qos", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Qos = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])

@@ -42,6 +42,16 @@ const (
 	// The job's other steps hold what this one needs.
 	Code_Busy        Code = 19
 	Code_UnknownStep Code = 20
+	// What the request rests on has changed since it was read. Read it again.
+	Code_Conflict Code = 21
+	// Jobs still use what was to be deleted.
+	Code_InUse Code = 22
+	// There is no such workspace, or the user is no member of it.
+	Code_InvalidAccount Code = 23
+	// There is no such QOS, or it was not granted.
+	Code_InvalidQOS Code = 24
+	// The job is over a limit of its workspace, member or QOS.
+	Code_OverLimit Code = 25
 )
 
 // Enum value maps for Code.
@@ -68,6 +78,11 @@ var (
 		18: "UnknownLicense",
 		19: "Busy",
 		20: "UnknownStep",
+		21: "Conflict",
+		22: "InUse",
+		23: "InvalidAccount",
+		24: "InvalidQOS",
+		25: "OverLimit",
 	}
 	Code_value = map[string]int32{
 		"Internal":           0,
@@ -91,6 +106,11 @@ var (
 		"UnknownLicense":     18,
 		"Busy":               19,
 		"UnknownStep":        20,
+		"Conflict":           21,
+		"InUse":              22,
+		"InvalidAccount":     23,
+		"InvalidQOS":         24,
+		"OverLimit":          25,
 	}
 )
 
