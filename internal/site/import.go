@@ -56,6 +56,7 @@ func (e entries) over(defaults entries) entries {
 // importer gathers the tables of a settings file from the lines of a slurm.conf.
 type importer struct {
 	cluster, jobs, inherited        entries
+	policy, hooks                   entries
 	nodeDefaults, partitionDefaults entries
 	nodes, nodeSets, partitions     []entries
 
@@ -80,7 +81,7 @@ func convert(path string, lines [][]pair) (*Imported, error) {
 	if len(lines) == 0 {
 		return nil, whole.errorf("it holds no settings; name the cluster's slurm.conf")
 	}
-	im := &importer{cluster: entries{}, jobs: entries{}, inherited: entries{}, listed: map[string]bool{}}
+	im := &importer{cluster: entries{}, jobs: entries{}, inherited: entries{}, policy: entries{}, hooks: entries{}, listed: map[string]bool{}}
 	for _, line := range lines {
 		if err := im.addLine(line); err != nil {
 			return nil, err
@@ -135,6 +136,10 @@ func (im *importer) addLine(line []pair) error {
 			rules, into = clusterRules, im.cluster
 		} else if _, ok := findRule(jobRules, p.key); ok {
 			rules, into = jobRules, im.jobs
+		} else if _, ok := findRule(policyRules, p.key); ok {
+			rules, into = policyRules, im.policy
+		} else if _, ok := findRule(hookRules, p.key); ok {
+			rules, into = hookRules, im.hooks
 		} else if isAny(p.key, "nodename", "partitionname", "nodeset") {
 			return p.errorf("%s is not first on its line; start a new line with it", p.key)
 		}
@@ -201,6 +206,12 @@ func (im *importer) write(out *output) error {
 	out.line(origin{}, `# Quad's settings, converted from slurm.conf by "quad import".`)
 	out.table("", clusterRules, im.cluster)
 	out.table("\n# What applies to every job.\n[jobs]", jobRules, im.jobs)
+	if im.settleWeights(); len(im.policy) > 0 {
+		out.table("\n# The order of jobs, and which limits bind.\n[policy]", policyRules, im.policy)
+	}
+	if len(im.hooks) > 0 {
+		out.table("\n# The site's programs, which run on the nodes.\n[hooks]", hookRules, im.hooks)
+	}
 
 	comment := "\n# Nodes. Hardware that is not declared is detected."
 	for _, e := range im.nodes {
@@ -303,8 +314,12 @@ func (im *importer) settleDefault() {
 func (im *importer) settlePartition(e entries, sets map[string]string) error {
 	if old, ok := e["priority"]; ok {
 		e["tier"] = old
+		if _, own := e["priority_factor"]; !own && old.value != "0" {
+			e["priority_factor"] = old
+		}
 		delete(e, "priority")
 	}
+	im.settlePreemption(e)
 	if wholeNodes := im.inherited["exclusive"]; wholeNodes.value != "" {
 		e["exclusive"] = wholeNodes
 	}

@@ -74,14 +74,43 @@ func TestImport(t *testing.T) {
 			"PartitionName=q Nodes=a Default=YES PriorityTier=3 PriorityJobFactor=9 MaxNodes=2 MaxCPUsPerNode=4 MaxMemPerCPU=50 \\\n" +
 			"  OverSubscribe=EXCLUSIVE AllowGroups=g1,g2 DenyAccounts=guests",
 		want: `node = [{names = "a"}]
-			partition = [{name = "p", tier = 5, state = "drain", max_time = "1m", max_memory_per_node = "9000M"},
-			{name = "q", default = true, tier = 3, max_nodes = 2, max_cpus_per_node = 4, max_memory_per_cpu = "50M", exclusive = true, allow_groups = ["g1", "g2"], deny_accounts = ["guests"]}]`,
-		omitted: []string{"PriorityJobFactor", "Default=YES (a later partition is the default)", "DefaultTime=60 (where it is over MaxTime)"},
+			partition = [{name = "p", nodes = "a", tier = 5, priority_factor = 5, state = "drain", max_time = "1m", max_memory_per_node = "9000M"},
+			{name = "q", nodes = "a", default = true, tier = 3, priority_factor = 9, max_nodes = 2, max_cpus_per_node = 4, max_memory_per_cpu = "50M", exclusive = true, allow_groups = ["g1", "g2"], deny_accounts = ["guests"]}]`,
+		omitted: []string{"Default=YES (a later partition is the default)", "DefaultTime=60 (where it is over MaxTime)"},
 	}, {
 		name:    "whole nodes, a repeated key, and nodes that are down",
 		conf:    "SelectType=select/linear\nKillWait=1\nKillWait=3\nNodeName=a\nDownNodes=a State=DOWN\nPartitionName=p Nodes=a OverSubscribe=NO",
-		want:    "jobs.kill_wait = '3s'\nnode = [{names = 'a'}]\npartition = [{name = 'p', exclusive = true}]",
+		want:    "jobs.kill_wait = '3s'\nnode = [{names = 'a'}]\npartition = [{name = 'p', nodes = 'a', exclusive = true}]",
 		omitted: []string{"KillWait=1 (a later KillWait replaces it)", "DownNodes"},
+	}, {
+		name: "priorities, enforcement, licences and hooks",
+		conf: "PriorityType=priority/multifactor\nPriorityWeightFairshare=10000\nPriorityWeightAge=0\nPriorityDecayHalfLife=0\nPriorityMaxAge=2-0\n" +
+			"PriorityCalcPeriod=1\nAccountingStorageEnforce=safe,wckeys\nLicenses=matlab:10,ansys\n" +
+			"Prolog=/etc/prolog\nEpilog=/etc/epilog.d/*\nHealthCheckProgram=/usr/sbin/nhc\nHealthCheckInterval=600",
+		want: `licenses = ["matlab:10", "ansys:1"]
+			policy = {fair_share_weight = 10000, half_life = "never", max_age = "2d", calc_period = "1m", enforce = ["associations", "limits"]}
+			hooks = {prolog = "/etc/prolog", health_check = "/usr/sbin/nhc", health_interval = "10m"}`,
+		omitted: []string{`AccountingStorageEnforce=safe,wckeys (only ["associations", "limits"] is kept)`, "Epilog=/etc/epilog.d/* (Quad has no such choice)"},
+	}, {
+		name: "weights of zero are first in, first out",
+		conf: "PriorityWeightAge=0\nAccountingStorageEnforce=none",
+		want: `policy = {order = "easy", enforce = []}`,
+	}, {
+		name: "preemption and billing",
+		conf: "PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE\nNodeName=a\nPartitionName=p Nodes=ALL GraceTime=90 QOS=Part AllowQos=a,b\n" +
+			"PartitionName=q Nodes=ALL PreemptMode=OFF TRESBillingWeights=\"CPU=1.0,Mem=0.25G,GRES/gpu=2,GRES/mps=1\"\n" +
+			"PartitionName=r Nodes=ALL PreemptMode=SUSPEND TRESBillingWeights=Mem=0.5",
+		want: `node = [{names = "a"}]
+			partition = [{name = "p", preempt_mode = "requeue", grace_time = "90s", qos = "part", allow_qos = ["a", "b"]},
+			{name = "q", billing_weights = {cpu = 1, mem = 0.25, "gres/gpu" = 2}}, {name = "r", billing_weights = {mem = 512}}]`,
+		omitted: []string{
+			`TRESBillingWeights=CPU=1.0,Mem=0.25G,GRES/gpu=2,GRES/mps=1 (only {"cpu" = 1, "mem" = 0.25, "gres/gpu" = 2} is kept)`,
+			`PreemptMode=SUSPEND (only "off" is kept)`,
+		},
+	}, {
+		name:    "preemption by QOS",
+		conf:    "PreemptType=preempt/qos\nPreemptMode=CANCEL",
+		omitted: []string{"PreemptType=preempt/qos (Quad has no such choice)", "PreemptMode=CANCEL (it needs PreemptType=preempt/partition_prio)"},
 	}} {
 		t.Run(c.name, func(t *testing.T) {
 			imported, err := importText(c.conf)
@@ -172,6 +201,7 @@ func TestImportIgnoresHowALineIsWritten(t *testing.T) {
 
 func FuzzImport(f *testing.F) {
 	f.Add("ClusterName=c\nNodeName=DEFAULT Boards=2\nNodeName=n[1-2] CPUs=8 Gres=gpu:a:2 \\\n Features=\"a,b\"\nNodeSet=s Feature=a\nPartitionName=p Nodes=s MaxTime=1-0")
+	f.Add("PriorityMaxAge=7-0\nLicenses=a:1\nAccountingStorageEnforce=qos\nProlog=/p\nPartitionName=p TRESBillingWeights=CPU=1,Mem=.5G QOS=q")
 	f.Fuzz(func(t *testing.T, conf string) {
 		if strings.Contains(strings.ToLower(strings.NewReplacer(`\`, "", "\n", "", "\r", "").Replace(conf)), "include") {
 			t.Skip("it would read the machine's files")

@@ -167,6 +167,13 @@ func (l *layout) addPartition(t *table, only bool) {
 		AllowGroups:          optional(t, "allow_groups", nil, listOf(word)),
 		AllowAccounts:        optional(t, "allow_accounts", nil, listOf(word)),
 		DenyAccounts:         optional(t, "deny_accounts", nil, listOf(word)),
+		AllowQos:             optional(t, "allow_qos", nil, listOf(word)),
+		DenyQos:              optional(t, "deny_qos", nil, listOf(word)),
+		Qos:                  optional(t, "qos", "", name),
+		PreemptMode:          optional(t, "preempt_mode", node.Partition_OFF, preemptMode),
+		GraceTime:            optional(t, "grace_time", 0, duration),
+		PriorityFactor:       optional(t, "priority_factor", 0, number[uint32](1, math.MaxUint16)),
+		BillingWeights:       optional(t, "billing_weights", nil, billingWeights),
 	}
 	t.close()
 

@@ -112,12 +112,14 @@ func readSettings(top *table) *Settings {
 		Cluster:     optional(top, "cluster", "quad", name),
 		Admins:      optional(top, "admins", nil, listOf(word)),
 		NodeTimeout: optional(top, "node_timeout", 5*timespec.Minute, atLeast(1, duration)),
+		Licenses:    optional(top, "licenses", nil, licenseList),
 		Jobs:        readJobs(top.table("jobs")),
 		Hooks:       readHooks(top.table("hooks")),
 		Mail:        readMail(top.table("mail")),
 		Webhooks:    readWebhooks(top.tables("webhook")),
 		Network:     readNetwork(top.table("network")),
 	}
+	readPolicy(top.table("policy"), s)
 	nodes, partitions := top.tables("node"), top.tables("partition")
 	top.close()
 

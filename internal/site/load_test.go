@@ -8,8 +8,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"quad/internal/api"
 	"quad/internal/node"
+	"quad/internal/sched"
 )
 
 const example = `cluster = "campus"
@@ -47,6 +50,14 @@ name = "all"
 tier = 2
 max_time = "unlimited"
 default_memory_per_node = "1G"
+preempt_mode = "requeue"
+billing_weights = {cpu = 1, mem = 0.25}
+
+[policy]
+order = "responsive"
+half_life = "14d"
+qos_weight = 10
+enforce = ["qos"]
 `
 
 func mustParse(t *testing.T, text string) *Settings {
@@ -62,7 +73,13 @@ func TestParse(t *testing.T) {
 	plain := &node.Hardware{Cpus: 8, Sockets: 8, CoresPerSocket: 1, ThreadsPerCore: 1, Memory: 16384}
 	want := &Settings{
 		Cluster: "campus", Admins: []string{"ada"}, NodeTimeout: 90,
-		Jobs: Jobs{DefaultMemoryPerCPU: 500, KillWait: 2, MaxArraySize: 1_000_001, MaxJobs: 5_000_000, KeepListed: 300, FirstID: 1},
+		Jobs:    Jobs{DefaultMemoryPerCPU: 500, KillWait: 2, MaxArraySize: 1_000_001, MaxJobs: 5_000_000, KeepListed: 300, FirstID: 1},
+		Hooks:   Hooks{OnNodes: &api.Hooks{HealthInterval: 300, Timeout: 300}},
+		Network: mustParse(t, "").Network,
+		Policy: sched.Policy{
+			Order: sched.Responsive, Weights: sched.Weights{QOS: 10}, MaxAge: 604800, HalfLife: 1209600, CalcPeriod: 300, Promise: 43200,
+			Enforce: sched.Enforcement{QOS: true}, Zone: time.Local,
+		},
 		Nodes: []*node.Node{
 			{Name: "n1", Hardware: plain, Features: []string{"intel", "ib"}, Weight: 1, Partitions: []string{"general", "all"}},
 			{Name: "n2", Hardware: plain, Features: []string{"intel", "ib"}, Weight: 1, Partitions: []string{"general", "all"}},
@@ -72,7 +89,10 @@ func TestParse(t *testing.T) {
 		},
 		Partitions: []*node.Partition{
 			{Name: "general", Nodes: []string{"n1", "n2"}, Default: true, Tier: 1, MaxTime: 43200, DefaultTime: 3600, DefaultMemoryPerCpu: 500},
-			{Name: "all", Nodes: []string{"n1", "n2", "g1"}, Tier: 2, DefaultMemoryPerNode: 1024},
+			{
+				Name: "all", Nodes: []string{"n1", "n2", "g1"}, AllNodes: true, Tier: 2, DefaultMemoryPerNode: 1024,
+				PreemptMode: node.Partition_REQUEUE, BillingWeights: map[string]float64{"cpu": 1, "mem": 0.25 / 1024},
+			},
 		},
 	}
 	for form, text := range map[string]string{
@@ -139,13 +159,22 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{`names = "g1"`, `names = "n2"`, 17, "n2 is declared twice"},
 		{`weight = 10`, `cpus = 12`, 22, "is 16 CPUs, not 12"},
 		{`"a100:2"`, `"a100:two"`, 21, "a type and a count"},
-		{`"a100:2"`, `"a100:2000"`, 21, "at most 1024"},
+		{`"a100:2"`, `"a100:2000"`, 21, "at most 64"},
 		{`"n[1-2],n1"`, `"n[1-3]"`, 26, `"n3", which is not declared`},
 		{`"1h"`, `"1d"`, 29, "over the maximum of 12:00:00"},
 		{`name = "all"`, `name = "general"`, 32, "declared twice"},
 		{`tier = 2`, `default = true`, 33, "both the default"},
 		{`tier = 2`, `state = "open"`, 33, `"up", "down"`},
 		{`tier = 2`, `default_memory_per_cpu = "1G"`, 35, "keep one"},
+		{`"requeue"`, `"suspend"`, 36, `"off", "requeue" or "cancel"`},
+		{`mem = 0.25`, `memory = 0.25`, 37, `"memory" cannot be billed`},
+		{`mem = 0.25`, `mem = nan`, 37, "a number from 0"},
+		{`"responsive"`, `"fifo"`, 40, `"fairshare", "easy" or "responsive"`},
+		{`"14d"`, `"0s"`, 41, `or "never"`},
+		{`qos_weight = 10`, `qos_weight = 0`, 42, "every weight is zero"},
+		{`["qos"]`, `["wckeys"]`, 43, "cannot be enforced"},
+		{`admins = ["ada"]`, `licenses = ["matlab:ten"]`, 2, "a name and a count"},
+		{`admins = ["ada"]`, `licenses = ["a:1", "a"]`, 2, "listed twice"},
 	} {
 		_, err := Parse([]byte(strings.Replace(example, c.old, c.new, 1)))
 		if fault, ok := errors.AsType[*Error](err); !ok || fault.Line != c.line || !strings.Contains(err.Error(), c.want) {

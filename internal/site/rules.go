@@ -32,6 +32,7 @@ var (
 	clusterRules = []rule{
 		{"ClusterName", "cluster", lowerText},
 		{"SlurmdTimeout", "node_timeout", secondsOrNever},
+		{"Licenses", "licenses", list},
 		{"GresTypes", "", oneOf("gpu")},
 		{"EnforcePartLimits", "", oneOf("all")},
 	}
@@ -50,6 +51,8 @@ var (
 		{"MaxMemPerNode", "max_memory_per_node", megabytes},
 		{"MaxMemPerCPU", "max_memory_per_cpu", megabytes},
 		{"SelectType", "exclusive", selectType},
+		{"PreemptType", "preempt_by_tier", preemptType},
+		{"PreemptMode", "preempt_mode", preemption},
 	}
 	nodeRules = []rule{
 		{"NodeName", "names", text},
@@ -92,7 +95,13 @@ var (
 		{"AllowGroups", "allow_groups", listOrAll},
 		{"AllowAccounts", "allow_accounts", listOrAll},
 		{"DenyAccounts", "deny_accounts", list},
-		{"PreemptMode", "", oneOf("off")},
+		{"AllowQos", "allow_qos", listOrAll},
+		{"DenyQos", "deny_qos", list},
+		{"QOS", "qos", lowerText},
+		{"PreemptMode", "preempt_mode", preemption},
+		{"GraceTime", "grace_time", seconds},
+		{"PriorityJobFactor", "priority_factor", countLimit},
+		{"TRESBillingWeights", "billing_weights", billing},
 	}
 )
 

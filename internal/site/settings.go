@@ -3,6 +3,8 @@ package site
 
 import (
 	"quad/internal/node"
+	"quad/internal/sched"
+	"quad/internal/workspace"
 )
 
 // Settings is a site's settings file, checked, with its defaults filled in and
@@ -17,6 +19,11 @@ type Settings struct {
 	Mail     Mail
 	Webhooks []Webhook
 	Network  Network
+	// Policy has zero weights, and a zero depth, where the file gives none.
+	Policy   sched.Policy
+	Licenses []*workspace.License
+	// NodeCostPerYear is what running one node costs the site, for the condo report.
+	NodeCostPerYear float64
 	// NodeTimeout is how long a node may stay silent before it is marked down.
 	NodeTimeout int64
 	// Nodes have a name, features, a weight, their partitions, and whatever
