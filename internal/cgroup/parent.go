@@ -1,5 +1,5 @@
-// Package cgroup confines jobs with Linux control groups: the memory and pids
-// controllers, in version 2 or else version 1.
+// Package cgroup confines jobs with Linux control groups: their memory,
+// processes, CPUs and devices, in version 2 or else version 1.
 //
 // Groups are only ever made beneath the daemon's own.
 package cgroup
@@ -28,7 +28,7 @@ const (
 )
 
 // Parent is where groups are made: one folder in version 2, and in version 1
-// one for memory and then, if it is mounted apart, one for pids.
+// one for memory and then one for each other controller that is mounted apart.
 type Parent []string
 
 // Delegate finds the calling daemon's cgroup and readies it to have children.
@@ -45,8 +45,10 @@ func Delegate() (Parent, error) {
 	own := func(controller string) string { return locate(string(memberships), string(mounts), controller) }
 	if memory := own("memory"); memory != "" {
 		parent := Parent{memory}
-		if pids := own("pids"); pids != memory && writable(pids) == nil {
-			parent = append(parent, pids)
+		for _, controller := range []string{"pids", "cpuset", "devices"} {
+			if dir := own(controller); !slices.Contains(parent, dir) && writable(dir) == nil {
+				parent = append(parent, dir)
+			}
 		}
 		if err := writable(memory); err != nil {
 			return nil, err
@@ -103,7 +105,9 @@ func delegateUnified(dir string) (Parent, error) {
 	if err != nil {
 		return nil, fmt.Errorf("enable the memory controller: %w", err)
 	}
-	_ = set(dir, "cgroup.subtree_control", "+pids") // memory is worth having alone
+	// Memory is worth having alone.
+	_ = set(dir, "cgroup.subtree_control", "+pids")
+	_ = set(dir, "cgroup.subtree_control", "+cpuset")
 	return Parent{dir}, nil
 }
 
@@ -132,7 +136,7 @@ func vacate(dir string) error {
 func (p Parent) Version() int { return version(p[0]) }
 
 func version(dir string) int {
-	if unix.Access(filepath.Join(dir, "cgroup.controllers"), unix.F_OK) == nil {
+	if has(dir, "cgroup.controllers") {
 		return 2
 	}
 	return 1
@@ -159,7 +163,9 @@ func (p Parent) RemoveStale() {
 			}
 			dir := filepath.Join(parent, entry.Name())
 			if fd, err := claim(dir); err == nil {
-				_ = unix.Rmdir(dir) // fails if a process is inside
+				if len(Path{dir}.Processes()) == 0 {
+					_ = Path{dir}.Remove()
+				}
 				_ = unix.Close(fd)
 			}
 		}

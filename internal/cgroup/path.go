@@ -70,6 +70,20 @@ func get(dir, name string) string {
 	return string(text)
 }
 
+func has(dir, name string) bool { return unix.Access(filepath.Join(dir, name), unix.F_OK) == nil }
+
+func open(dir, name string, access int) (int, error) {
+	return unix.Open(filepath.Join(dir, name), access|unix.O_CLOEXEC, 0)
+}
+
+// setIfOffered writes a control file that is not on every machine.
+func setIfOffered(dir, name, value string) error {
+	if err := set(dir, name, value); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 func set(dir, name, value string) error {
 	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY, 0)
 	if err != nil {
