@@ -1,5 +1,5 @@
-// Package jobenv works out the environment that a job's script starts with:
-// what it inherits from its submitter, and the variables that describe it.
+// Package jobenv works out the environment that a job's script or a step's task
+// starts with: what it inherits from its user, and the variables that describe it.
 package jobenv
 
 import (
@@ -32,6 +32,8 @@ var (
 		"SLURM_PRIO_PROCESS", "SLURM_PROCID", "SLURM_RESTART_COUNT", "SLURM_SCRIPT_CONTEXT", "SLURM_TASKS_PER_NODE",
 		"SLURM_TASK_PID", "SLURM_THREADS_PER_CORE", "SLURM_TRES_PER_TASK", home.Variable, ShepherdVariable,
 	}
+	// passedNames repeat options of which a job keeps no record, so the submitting command sets them.
+	passedNames = []string{"SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_SOCKET", "SLURM_JOB_DEPENDENCY", "SLURM_NTASKS_PER_CORE"}
 )
 
 // Inherited is the variables that a job takes from its user. It never changes.
@@ -47,9 +49,13 @@ func Inherit(stored []byte) *Inherited {
 	return collect(slices.DeleteFunc(all.entries, func(entry string) bool {
 		name, value, _ := strings.Cut(entry, "=")
 		chosen, isDefault := all.values[defaultPrefix+name]
-		return isDefault && chosen == value || describesJob(name)
+		return isDefault && chosen == value || describesJob(name) && !Passed(name)
 	}))
 }
+
+// Passed reports whether a variable describes a job and yet is inherited. A
+// command that submits a job sends it only if the option was given.
+func Passed(name string) bool { return slices.Contains(passedNames, name) }
 
 func describesJob(name string) bool {
 	return slices.Contains(describingNames, name) ||

@@ -6,18 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"quad/internal/home"
 	"quad/internal/job"
 )
-
-// Place is where a job runs.
-type Place struct {
-	Cluster  string
-	Home     home.Dir
-	Shepherd string
-	// TempDir replaces any inherited TMPDIR, unless it is empty.
-	TempDir string
-}
 
 // launcherHints make MPI launchers start their daemons through srun, in a step
 // that takes none of the job's CPUs.
@@ -30,19 +20,7 @@ var launcherHints = [][2]string{
 	{"PRTE_MCA_plm_slurm_args", "--external-launcher"},
 }
 
-// usualCount is room for the variables that most jobs get.
-const usualCount = 64
-
-// Batch returns the environment of a started job's script, as NAME=value.
-func Batch(j *job.Job, place Place, inherited *Inherited) []string {
-	e := append(make(list, 0, len(inherited.entries)+usualCount), inherited.entries...)
-	if place.TempDir != "" {
-		e = slices.DeleteFunc(e, func(entry string) bool { return strings.HasPrefix(entry, "TMPDIR=") })
-		e.choose("TMPDIR", place.TempDir)
-	}
-	if _, set := inherited.values["OMP_NUM_THREADS"]; !set && j.Spec.Shape.GetCpusPerTask() > 0 {
-		e.choose("OMP_NUM_THREADS", decimal(j.Spec.Shape.CpusPerTask))
-	}
+func (e *list) launchers(inherited *Inherited) {
 	// A launcher that the user pointed elsewhere must not be given srun's options.
 	for _, hint := range launcherHints {
 		bootstrap := "slurm"
@@ -53,14 +31,6 @@ func Batch(j *job.Job, place Place, inherited *Inherited) []string {
 			e.text(hint[0], hint[1])
 		}
 	}
-	e.text(home.Variable, string(place.Home))
-	e.text(ShepherdVariable, place.Shepherd)
-	e.text("SLURM_CLUSTER_NAME", place.Cluster)
-	e.identity(j)
-	e.request(j.Spec.Shape, j.Allocation)
-	e.allocation(j.Allocation)
-	e.head(j.Allocation.Shares[0])
-	return e
 }
 
 type list []string
@@ -82,6 +52,14 @@ func (e *list) count(name string, n uint32) {
 func (e *list) choose(name, value string) {
 	e.text(name, value)
 	e.text(defaultPrefix+name, value)
+}
+
+// drop unsets variables.
+func (e *list) drop(names ...string) {
+	*e = slices.DeleteFunc(*e, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(names, name)
+	})
 }
 
 func decimal[N uint32 | uint64 | int64](n N) string { return strconv.FormatUint(uint64(n), 10) }
@@ -138,7 +116,6 @@ func (e *list) request(shape *job.Shape, a *job.Allocation) {
 		}
 	}
 	gpus("SLURM_GPUS", shape.Gpus)
-	gpus("SLURM_GPUS_PER_NODE", shape.GpusPerNode)
 	gpus("SLURM_GPUS_PER_TASK", shape.GpusPerTask)
 	switch shape.MemoryBasis {
 	case job.MemoryBasis_PER_NODE:
@@ -161,26 +138,37 @@ func (e *list) allocation(a *job.Allocation) {
 	e.text("SLURM_TASKS_PER_NODE", perNode(a.Shares, (*job.Share).GetTasks))
 }
 
-// head describes the node that runs the script, and the script as its one task.
-func (e *list) head(share *job.Share) {
-	*e = append(*e, "ENVIRONMENT=BATCH", "SLURM_NODEID=0", "SLURM_PROCID=0", "SLURM_LOCALID=0", "SLURM_GTIDS=0",
-		"SLURM_PRIO_PROCESS=0", "SLURM_TOPOLOGY_ADDR_PATTERN=node")
+// node describes the node that a script or a task runs on.
+func (e *list) node(share *job.Share) {
+	*e = append(*e, "SLURM_PRIO_PROCESS=0", "SLURM_TOPOLOGY_ADDR_PATTERN=node")
 	e.text("HOSTNAME", share.Node)
 	e.text("SLURMD_NODENAME", share.Node)
 	e.text("SLURM_TOPOLOGY_ADDR", share.Node)
-	e.count("SLURM_CPUS_ON_NODE", share.Cpus)
-	e.count("SLURM_GPUS_ON_NODE", uint32(len(share.Gpus)))
-	var gpus []string
-	for _, gpu := range share.Gpus {
-		gpus = append(gpus, decimal(gpu))
+	e.text("SLURM_JOB_GPUS", numbers(share.Gpus))
+}
+
+// gpus says which GPUs a script or a task may use.
+func (e *list) gpus(place Place, gpus []uint32) {
+	e.count("SLURM_GPUS_ON_NODE", uint32(len(gpus)))
+	visible := numbers(gpus)
+	if place.NameGPUs != nil && len(gpus) > 0 {
+		visible = place.NameGPUs(gpus)
 	}
-	for _, name := range []string{"SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"} {
-		e.text(name, strings.Join(gpus, ","))
+	for _, name := range []string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"} {
+		e.text(name, visible)
 	}
 }
 
+func numbers(list []uint32) string {
+	items := make([]string, len(list))
+	for i, n := range list {
+		items[i] = decimal(n)
+	}
+	return strings.Join(items, ",")
+}
+
 // perNode writes one count for each node, with repeats folded: "4(x3),2".
-func perNode(shares []*job.Share, count func(*job.Share) uint32) string {
+func perNode[S any](shares []S, count func(S) uint32) string {
 	var items []string
 	for len(shares) > 0 {
 		same := 1
