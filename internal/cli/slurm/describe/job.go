@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"quad/internal/cli/slurm"
-	"quad/internal/hostlist"
 	"quad/internal/job"
 	"quad/internal/node"
 	"quad/internal/timespec"
@@ -134,6 +133,9 @@ func gpus(kind, separator string, n uint64) string {
 // TRESPerJob is what --gpus asked for. Like those below, it is empty for nothing.
 func TRESPerJob(s *job.Shape) string { return gpus(s.GetGpuType(), ":", uint64(s.GetGpus())) }
 
+// TRESPerStep is what a step's --gpus asked for.
+func TRESPerStep(s *job.StepShape) string { return gpus(s.GetGpuType(), ":", uint64(s.GetGpus())) }
+
 // TRESPerNode is what --gres or --gpus-per-node asked for.
 func TRESPerNode(s *job.Shape) string { return gpus(s.GetGpuType(), ":", uint64(s.GetGpusPerNode())) }
 
@@ -181,26 +183,6 @@ func MailEvents(d *job.Details) []string {
 		names[i] = strings.TrimPrefix(event.String(), "MAIL_")
 	}
 	return names
-}
-
-// StepID names the step that runs the job's script.
-func StepID(j *job.Job) string { return j.Label() + ".batch" }
-
-// ParseSteps reads references to jobs, each of which may end in ".STEP". It
-// leaves out those that name a step other than the batch step, as none runs.
-func ParseSteps(list string) ([]*job.Ref, error) {
-	var refs []*job.Ref
-	for _, text := range hostlist.Split(list) {
-		id, step, named := strings.Cut(text, ".")
-		ref, err := job.ParseRef(id)
-		if err != nil {
-			return nil, fmt.Errorf("Invalid job id: %w", err)
-		}
-		if !named || step == "batch" {
-			refs = append(refs, ref)
-		}
-	}
-	return refs, nil
 }
 
 // UnknownJob is the error for an ID that names nothing, in the words that tools

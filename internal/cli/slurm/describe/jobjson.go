@@ -133,7 +133,7 @@ func NewJobJSON(j *job.Job, cluster string, now int64) JobJSON {
 
 		JobState: [1]string{j.State.String()}, StateReason: j.Reason.String(), Hold: j.Hold != job.Hold_NOT_HELD,
 		Priority: slurm.Set(j.Priority), Nice: spec.Nice, Dependency: j.Dependencies.Text(), RestartCount: j.Attempt,
-		ExitCode: slurm.NewExitJSON(j.Result), DerivedExitCode: slurm.NewExitJSON(nil), SystemComment: j.Explanation(),
+		ExitCode: slurm.NewExitJSON(j.Result), DerivedExitCode: slurm.NewExitJSON(DerivedExit(j)), SystemComment: j.Explanation(),
 
 		SubmitTime: slurm.Set(j.SubmittedAt), EligibleTime: slurm.Set(Eligible(j)), AccrueTime: slurm.Set(Eligible(j)),
 		StartTime: slurm.Set(Start(j, now)), EndTime: slurm.Set(End(j, now)), Deadline: slurm.Set(details.GetDeadline()),
@@ -152,7 +152,7 @@ func NewJobJSON(j *job.Job, cluster string, now int64) JobJSON {
 		TRESRequested: slurm.JobTRES(spec.Totals).String(), TRESAllocated: AllocatedTRES(j).String(),
 		Nodes: j.Allocation.NodeList(), BatchHost: j.Allocation.Head(), ScheduledNodes: j.ExpectedNodes, GresDetail: []string{},
 
-		BatchFlag: true, Command: launch.Command, WorkDir: launch.WorkDir, AllocatingNode: launch.SubmitHost,
+		BatchFlag: IsBatch(j), Command: launch.Command, WorkDir: launch.WorkDir, AllocatingNode: launch.SubmitHost,
 		StandardInput: j.Stdin(), StandardOutput: j.Stdout(), StandardError: j.Stderr(),
 		StdinExpanded: j.Stdin(), StdoutExpanded: j.Stdout(), StderrExpanded: j.Stderr(),
 		Comment: details.GetComment(), AdminComment: details.GetAdminComment(), Extra: details.GetExtra(), WCKey: details.GetWckey(),

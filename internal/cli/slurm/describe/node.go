@@ -112,5 +112,29 @@ func Limit[N uint32 | uint64](n N) string {
 	return fmt.Sprint(n)
 }
 
+// Ports lists the node's InfiniBand ports, as in "mlx5_0:1(ACTIVE,200Gb/s,leaf1)".
+func Ports(n *node.Node) string {
+	var items []string
+	for _, port := range n.Hardware.GetPorts() {
+		facts := "DOWN"
+		if port.Active {
+			facts = fmt.Sprintf("ACTIVE,%dGb/s", port.Gigabits)
+		}
+		items = append(items, port.Name+"("+strings.TrimSuffix(facts+","+port.Switch, ",")+")")
+	}
+	return strings.Join(items, ",")
+}
+
+// GPUModels lists the models of the node's detected GPUs, each once.
+func GPUModels(n *node.Node) string {
+	var models []string
+	for _, gpu := range n.Hardware.GetGpus() {
+		if gpu.Model != "" && !slices.Contains(models, gpu.Model) {
+			models = append(models, gpu.Model)
+		}
+	}
+	return strings.Join(models, ",")
+}
+
 // Address is where other machines reach the node.
 func Address(n *node.Node) string { return cmp.Or(n.Agent.GetHostname(), n.Name) }

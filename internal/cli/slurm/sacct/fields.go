@@ -39,14 +39,13 @@ const (
 	needsDetails
 
 	onBoth = onJob | onStep
-	// perTask is a statistic over a step's tasks. The batch step has one task,
-	// so its least, mean, most and total are all the same.
+	// perTask is a statistic over a step's tasks.
 	perTask = onStep | measured
 )
 
 func (f *field) cell(r *row) string {
 	on := onStep
-	if r.step == wholeJob {
+	if r.isJob() {
 		on = onJob
 	}
 	if f.traits&on == 0 || (f.traits&measured != 0 && r.usage == nil) {
@@ -71,7 +70,7 @@ func identityFields() []field {
 	}
 	return []field{
 		{"JobID", -12, onBoth, "12, 12_3 or 12_[4-9], and then .STEP", (*row).label},
-		{"JobIDRaw", -12, onBoth, "the job's own number, even in an array", func(r *row) string { return r.withStep(number(r.job.Id)) }},
+		{"JobIDRaw", -12, onBoth, "the job's own number, even in an array", (*row).rawLabel},
 		{"JobName", 10, onBoth, "name of the job or step", func(r *row) string { return r.name }},
 		{"Account", 10, onBoth, "account", func(r *row) string { return r.job.Spec.Account }},
 		{"Cluster", 10, onBoth, "name of the cluster", func(r *row) string { return r.cluster }},
@@ -91,7 +90,9 @@ func identityFields() []field {
 		}},
 		{"Reason", 22, onJob, "why the job waits, or ended badly", func(r *row) string { return r.job.Reason.String() }},
 		{"ExitCode", 8, onBoth, "STATUS:SIGNAL", func(r *row) string { return slurm.ExitCode(r.exit) }},
-		{"DerivedExitCode", 15, onJob, "highest exit code of the steps that srun started", func(*row) string { return slurm.ExitCode(nil) }},
+		{"DerivedExitCode", 15, onJob, "highest exit code of the steps that srun started", func(r *row) string {
+			return slurm.ExitCode(describe.DerivedExit(r.job))
+		}},
 		{"FailedNode", 10, onJob, "node whose loss ended a one-node job", (*row).failedNode},
 		{"Restarts", 8, onJob | figure, "times requeued", func(r *row) string { return number(r.job.Attempt) }},
 		{"Comment", 14, onJob | needsDetails, "owner's comment", func(r *row) string { return r.job.Spec.Details.GetComment() }},
@@ -99,7 +100,7 @@ func identityFields() []field {
 		{"SystemComment", 15, onJob, "why the job was ended, in words", func(r *row) string { return r.job.Explanation() }},
 		{"Extra", 19, onJob | needsDetails, "text given with --extra", func(r *row) string { return r.job.Spec.Details.GetExtra() }},
 		{"WCKey", 10, onJob | needsDetails, "workload characterization key", func(r *row) string { return r.job.Spec.Details.GetWckey() }},
-		{"SubmitLine", 20, onJob | needsDetails, "command that submitted the job", func(r *row) string { return r.job.Spec.Details.GetSubmitLine() }},
+		{"SubmitLine", 20, onBoth | needsDetails, "command that submitted the job or step", (*row).submitLine},
 		{"WorkDir", 20, onJob | needsLaunch, "working folder", func(r *row) string { return r.job.Spec.Launch.GetWorkDir() }},
 		{"StdIn", 20, onJob | needsLaunch, "input file; see --expand-patterns", file((*job.Launch).GetStdin, (*job.Job).Stdin)},
 		{"StdOut", 20, onJob | needsLaunch, "log file; see --expand-patterns", file((*job.Launch).GetStdout, (*job.Job).Stdout)},
@@ -141,7 +142,7 @@ func timeFields() []field {
 }
 
 func (r *row) allocatedTRES() slurm.TRES {
-	if r.step == wholeJob {
+	if r.isJob() {
 		return slurm.JobTRES(r.allocated())
 	}
 	return slurm.UnbilledTRES(r.allocated())
@@ -157,8 +158,8 @@ func resourceFields() []field {
 		{"NCPUS", 10, onBoth | figure, "the same as AllocCPUS", cpus},
 		{"NNodes", 8, onBoth | figure, "nodes allocated, or else asked for", func(r *row) string { return number(r.totals.GetNodes()) }},
 		{"NodeList", 15, onBoth, "nodes", (*row).nodeList},
-		{"NTasks", 8, onStep | figure, "tasks of the step", func(*row) string { return number(batchTasks) }},
-		{"Layout", 9, onStep, "how the step's tasks were laid out", func(*row) string { return batchLayout }},
+		{"NTasks", 8, onStep | figure, "tasks of the step", func(r *row) string { return number(r.step.Tasks) }},
+		{"Layout", 9, onStep, "how the step's tasks were laid out", func(r *row) string { return r.step.Layout }},
 		{"ReqCPUS", 8, onBoth | figure, "CPUs asked for", func(r *row) string { return number(r.requested().GetCpus()) }},
 		{"ReqMem", 10, onJob, "memory asked for, in all", func(r *row) string { return r.sizes.memory(r.requested().GetMemory()) }},
 		{"ReqNodes", 8, onBoth | figure, "fewest nodes asked for", func(r *row) string { return number(r.requested().GetNodes()) }},
@@ -167,58 +168,6 @@ func resourceFields() []field {
 		{"Licenses", 10, onJob | needsShape, "licenses asked for", func(r *row) string { return describe.Licenses(r.job.Spec.Shape) }},
 		{"Reservation", 20, onJob | needsShape, "reservation", reservation},
 		{"ReqReservation", 20, onJob | needsShape, "reservation asked for", reservation},
-	}
-}
-
-func usageFields() []field {
-	seconds := func(r *row) string { return timespec.Long(int64(r.cpuMicros() / microsPerSecond)) }
-	peak := func(r *row) string { return r.sizes.resident(r.usage.PeakBytes) }
-	read := func(r *row) string { return r.sizes.transferred(r.usage.ReadBytes) }
-	written := func(r *row) string { return r.sizes.transferred(r.usage.WrittenBytes) }
-	node := func(r *row) string { return r.shares.Head() }
-	task := func(*row) string { return "0" }
-	in := func(cpu, disk, memory func(*row) string) func(*row) string {
-		return func(r *row) string { return "cpu=" + cpu(r) + ",fs/disk=" + disk(r) + ",mem=" + memory(r) }
-	}
-	out := func(disk func(*row) string) func(*row) string {
-		return func(r *row) string { return "fs/disk=" + disk(r) }
-	}
-	// In a list of resources, Slurm writes data as bare bytes.
-	usedIn := in(seconds, func(r *row) string { return number(r.usage.ReadBytes) }, peak)
-	usedOut := out(func(r *row) string { return number(r.usage.WrittenBytes) })
-	return []field{
-		{"AveCPU", 10, perTask, "mean CPU time of a task", seconds},
-		{"MinCPU", 10, perTask, "least CPU time of a task", seconds},
-		{"MinCPUNode", 10, perTask, "node of MinCPU", node},
-		{"MinCPUTask", 10, perTask, "task of MinCPU", task},
-		{"AveRSS", 10, perTask, "mean peak memory of a task", peak},
-		{"MaxRSS", 10, perTask, "highest peak memory of a task", peak},
-		{"MaxRSSNode", 10, perTask, "node of MaxRSS", node},
-		{"MaxRSSTask", 10, perTask, "task of MaxRSS", task},
-		{"AveDiskRead", 14, perTask, "mean data read by a task", read},
-		{"MaxDiskRead", 12, perTask, "most data read by a task", read},
-		{"MaxDiskReadNode", 15, perTask, "node of MaxDiskRead", node},
-		{"MaxDiskReadTask", 15, perTask, "task of MaxDiskRead", task},
-		{"AveDiskWrite", 14, perTask, "mean data written by a task", written},
-		{"MaxDiskWrite", 12, perTask, "most data written by a task", written},
-		{"MaxDiskWriteNode", 16, perTask, "node of MaxDiskWrite", node},
-		{"MaxDiskWriteTask", 16, perTask, "task of MaxDiskWrite", task},
-		{"TRESUsageInAve", 14, perTask, "mean CPU time, data read and memory of a task", usedIn},
-		{"TRESUsageInMax", 14, perTask, "the most of each", usedIn},
-		{"TRESUsageInMaxNode", 18, perTask, "nodes of TRESUsageInMax", in(node, node, node)},
-		{"TRESUsageInMaxTask", 18, perTask, "tasks of TRESUsageInMax", in(task, task, task)},
-		{"TRESUsageInMin", 14, perTask, "the least of each", usedIn},
-		{"TRESUsageInMinNode", 18, perTask, "nodes of TRESUsageInMin", in(node, node, node)},
-		{"TRESUsageInMinTask", 18, perTask, "tasks of TRESUsageInMin", in(task, task, task)},
-		{"TRESUsageInTot", 14, perTask, "the total of each", usedIn},
-		{"TRESUsageOutAve", 15, perTask, "mean data written by a task", usedOut},
-		{"TRESUsageOutMax", 15, perTask, "most data written by a task", usedOut},
-		{"TRESUsageOutMaxNode", 19, perTask, "node of TRESUsageOutMax", out(node)},
-		{"TRESUsageOutMaxTask", 19, perTask, "task of TRESUsageOutMax", out(task)},
-		{"TRESUsageOutMin", 15, perTask, "least data written by a task", usedOut},
-		{"TRESUsageOutMinNode", 19, perTask, "node of TRESUsageOutMin", out(node)},
-		{"TRESUsageOutMinTask", 19, perTask, "task of TRESUsageOutMin", out(task)},
-		{"TRESUsageOutTot", 15, perTask, "data written in all", usedOut},
 	}
 }
 
@@ -267,23 +216,27 @@ var formerFields = [...]struct{ name, now string }{
 	{"Reserved", "Planned"}, {"ResvCPU", "PlannedCPU"}, {"ResvCPURAW", "PlannedCPURAW"},
 }
 
-func fieldNames() []string {
+func fieldNames(known []field) []string {
 	var names []string
-	for _, f := range alphabetical(fields()) {
+	for _, f := range alphabetical(known) {
 		names = append(names, f.name)
 	}
 	return names
 }
 
-func fieldDocs() []option.Doc {
+func fieldDocs(known []field) []option.Doc {
 	var docs []option.Doc
-	for _, f := range alphabetical(fields()) {
+	for _, f := range alphabetical(known) {
 		doc := option.Doc{Name: f.name, Text: f.help}
 		if f.value == nil {
 			doc.Support = option.Hint
 		}
 		docs = append(docs, doc)
 	}
+	return docs
+}
+
+func formerFieldDocs() (docs []option.Doc) {
 	for _, former := range formerFields {
 		docs = append(docs, option.Doc{Name: former.name, Support: option.Refused, Text: "Slurm dropped it; use " + former.now})
 	}

@@ -1,6 +1,8 @@
 package sacct
 
 import (
+	"slices"
+
 	"quad/internal/api"
 	"quad/internal/cli/slurm"
 	"quad/internal/cli/slurm/describe"
@@ -150,7 +152,8 @@ type statisticsJSON struct {
 
 type extremeJSON struct {
 	slurm.Resource
-	Task uint32 `json:"task"`
+	// Task is -1 when it is not known.
+	Task int    `json:"task"`
 	Node string `json:"node"`
 }
 
@@ -158,7 +161,7 @@ func (l *listing) printJSON() error {
 	l.request.Parts = &api.Parts{Shape: true, Launch: true, Details: true}
 	jobs := []*jobJSON{}
 	err := l.eachRow(func(r *row) error {
-		if r.step == wholeJob {
+		if r.isJob() {
 			jobs = append(jobs, r.jobJSON())
 		} else {
 			parent := jobs[len(jobs)-1]
@@ -180,7 +183,7 @@ func (r *row) jobJSON() *jobJSON {
 	shape, launch, details := spec.Shape, spec.Launch, spec.Details
 	out := &jobJSON{
 		Account: spec.Account, AllocationNodes: r.allocated().GetNodes(), Cluster: r.cluster, Constraints: shape.GetConstraint(),
-		DerivedExitCode: slurm.NewExitJSON(nil), ExitCode: slurm.NewExitJSON(r.exit), Extra: details.GetExtra(),
+		DerivedExitCode: slurm.NewExitJSON(describe.DerivedExit(j)), ExitCode: slurm.NewExitJSON(r.exit), Extra: details.GetExtra(),
 		FailedNode: r.failedNode(), Group: details.GetGroup(), Hold: j.Hold != job.Hold_NOT_HELD, JobID: j.Id,
 		Licenses: describe.Licenses(shape), Name: r.name, Nodes: r.nodeList(), Partition: j.Partition(), Priority: slurm.Set(j.Priority),
 		QOS: spec.Qos, QOSRequested: spec.Qos, Restarts: j.Attempt,
@@ -229,30 +232,38 @@ func userName(spec *job.Spec, uid uint32) string {
 func (r *row) stepJSON() stepJSON {
 	out := stepJSON{ExitCode: slurm.NewExitJSON(r.exit), State: [1]string{r.state.String()}}
 	out.Nodes.Count, out.Nodes.Range, out.Nodes.List = r.totals.Nodes, r.nodeList(), r.shares.Nodes()
-	out.Step.ID, out.Step.Name = r.withStep(number(r.job.Id)), r.name
-	out.Task.Distribution, out.Tasks.Count = batchLayout, batchTasks
+	out.Step.ID, out.Step.Name = r.rawLabel(), r.name
+	out.Task.Distribution, out.Tasks.Count = r.step.Layout, r.step.Tasks
 	out.Time.spentJSON, out.Time.Start, out.Time.End = r.spentJSON(), slurm.Set(r.start), slurm.Set(r.end)
-	read, written := slurm.TRES{}, slurm.TRES{}
-	if u := r.usage; u != nil {
-		// Here CPU time is in milliseconds, and memory in bytes.
-		read = slurm.TRES{
-			{Type: "cpu", ID: 1, Count: r.cpuMicros() / 1000},
-			{Type: "mem", ID: 2, Count: u.PeakBytes},
-			{Type: "fs", Name: "disk", ID: 6, Count: u.ReadBytes},
-		}
-		written = slurm.TRES{{Type: "fs", Name: "disk", ID: 6, Count: u.WrittenBytes}}
-	}
-	out.TRES.Requested, out.TRES.Consumed, out.TRES.Allocated = r.statisticsJSON(read), r.statisticsJSON(written), r.allocatedTRES()
+	out.TRES.Requested, out.TRES.Consumed = r.statisticsJSON(r.metersIn()), r.statisticsJSON(r.metersOut())
+	out.TRES.Allocated = r.allocatedTRES()
 	return out
 }
 
-// statisticsJSON describes what a step's one task used.
-func (r *row) statisticsJSON(used slurm.TRES) statisticsJSON {
-	extremes := make([]extremeJSON, len(used))
-	for i, resource := range used {
-		extremes[i] = extremeJSON{Resource: resource, Node: r.shares.Head()}
+// statisticsJSON has CPU time in milliseconds, and memory in bytes.
+func (r *row) statisticsJSON(meters []*meter) statisticsJSON {
+	amounts := func(s statistic) slurm.TRES {
+		list := slurm.TRES{}
+		for _, m := range meters {
+			if amount, known := r.measure(m, s); known {
+				list = append(list, m.resource)
+				list[len(list)-1].Count = amount
+			}
+		}
+		slices.SortFunc(list, func(a, b slurm.Resource) int { return a.ID - b.ID })
+		return list
 	}
-	return statisticsJSON{Max: extremes, Min: extremes, Average: used, Total: used}
+	extremes := func(s statistic) []extremeJSON {
+		list, task := []extremeJSON{}, 0
+		if r.extremeTask() == "" {
+			task = -1
+		}
+		for _, resource := range amounts(s) {
+			list = append(list, extremeJSON{resource, task, r.extremeNode()})
+		}
+		return list
+	}
+	return statisticsJSON{Max: extremes(most), Min: extremes(least), Average: amounts(mean), Total: amounts(total)}
 }
 
 func (r *row) spentJSON() spentJSON {

@@ -27,7 +27,7 @@ type settings struct {
 	since, until int64
 	// sinceGiven tells a start at the epoch from none.
 	sinceGiven         bool
-	steps              stepChoice
+	steps              slurm.StepChoice
 	nodes, cpus        *span
 	limitMin, limitMax int64
 	reasons            []job.Reason
@@ -169,7 +169,7 @@ func outputOptions() option.Table[settings] {
 		{Long: "batch-script", Short: 'B', Help: "the scripts of the jobs named with -j", Set: flag(func(s *settings) *bool { return &s.script })},
 		{Long: "use-local-uid", Help: "show this cluster's user IDs, as always", Set: already},
 		{Long: "verbose", Short: 'v', Help: "also show the time window", Set: flag(func(s *settings) *bool { return &s.verbose })},
-		{Long: "helpformat", Short: 'e', Aliases: []string{"help-fields"}, Help: "list the fields", Set: func(s *settings, _ string) error { s.words = fieldNames(); return nil }},
+		{Long: "helpformat", Short: 'e', Aliases: []string{"help-fields"}, Help: "list the fields", Set: func(s *settings, _ string) error { s.words = fieldNames(fields()); return nil }},
 		{Long: "helpstate", Help: "list the states", Set: func(s *settings, _ string) error { s.words = enumNames(job.State_name); return nil }},
 		{Long: "helpreason", Help: "list the reasons", Set: func(s *settings, _ string) error { s.words = enumNames(job.Reason_name); return nil }},
 		{Long: "yaml", Arg: "VERSION", Optional: true, Refuse: "use --json, which any YAML reader takes"},

@@ -2,10 +2,9 @@ package sacct
 
 import (
 	"cmp"
-	"fmt"
-	"strconv"
 
-	"quad/internal/cli"
+	"quad/internal/cli/slurm"
+	"quad/internal/cli/slurm/describe"
 	"quad/internal/job"
 )
 
@@ -13,8 +12,9 @@ import (
 // here, so that most fields read both alike.
 type row struct {
 	*listing
-	job  *job.Job
-	step stepID
+	job *job.Job
+	// step is zero in the row of a job.
+	step describe.Step
 
 	name  string
 	state job.State
@@ -33,28 +33,34 @@ type row struct {
 // outOfMemorySignal is what Slurm shows in a signal's place after a kill for memory.
 const outOfMemorySignal = 125
 
-// The batch step is one task, which Slurm gives no layout.
-const (
-	batchTasks  uint32 = 1
-	batchLayout        = "Unknown"
-)
+func (r *row) isJob() bool { return r.step.ID == slurm.WholeJob }
 
 func (r *row) setJob(j *job.Job) {
 	*r = row{
-		listing: r.listing, job: j, name: j.Spec.Name, state: j.State, exit: scriptExit(j.Result),
-		shares: j.Allocation, totals: j.Totals(), usage: j.Result.GetUsage(),
+		listing: r.listing, job: j, name: j.Spec.Name, state: j.State, exit: shownExit(j.Result),
+		shares: j.Allocation, totals: j.Totals(), usage: j.Usage(),
 		submitted: j.SubmittedAt, eligible: j.EligibleAt,
-		start: j.StartedAt, end: j.EndedAt, elapsed: j.Elapsed(r.clock.Now), suspended: j.SuspendedFor,
+		start: j.StartedAt, end: j.EndedAt, elapsed: j.Elapsed(r.clock.Now),
 	}
-	if j.State == job.State_COMPLETING && j.Stop != nil {
-		r.state = j.Stop.State
+	if j.State == job.State_COMPLETING && (j.Stop != nil || j.Result != nil) {
+		r.state, _ = j.Outcome()
 	}
 	if cause := j.Result.GetCause(); cause == job.Result_STOPPED || cause == job.Result_TIME_LIMIT {
-		r.exit = nil // the state tells the story, and the batch step has the signal
+		r.exit = nil // the state tells the story, and the step has the signal
 	}
-	if j.SuspendedAt != 0 {
-		r.suspended += max(cmp.Or(j.EndedAt, r.clock.Now)-j.SuspendedAt, 0)
+	r.suspended = r.jobSuspension()
+	r.cutToWindow()
+}
+
+func (r *row) jobSuspension() int64 {
+	j := r.job
+	if j.SuspendedAt == 0 {
+		return j.SuspendedFor
 	}
+	return j.SuspendedFor + max(cmp.Or(j.EndedAt, r.clock.Now)-j.SuspendedAt, 0)
+}
+
+func (r *row) cutToWindow() {
 	if r.truncate && r.start != 0 {
 		until := min(cmp.Or(r.request.Until, r.clock.Now), r.clock.Now)
 		r.end = min(cmp.Or(r.end, until), until)
@@ -63,78 +69,48 @@ func (r *row) setJob(j *job.Job) {
 	}
 }
 
-// setBatchStep describes a started job's script, which has the job's first share.
-func (r *row) setBatchStep(j *job.Job) {
-	r.setJob(j)
-	r.step, r.name, r.state, r.exit = batchStep, string(batchStep), scriptState(j), scriptExit(j.Result)
-	r.shares = &job.Allocation{Shares: j.Allocation.Shares[:1]}
-	r.totals = r.shares.Totals()
-	r.submitted, r.eligible = j.StartedAt, j.StartedAt
+func (r *row) setStep(s describe.Step) {
+	*r = row{
+		listing: r.listing, job: s.Job, step: s, name: s.Name, state: s.State, exit: shownExit(s.Result),
+		shares: s.Allocation, totals: s.Allocation.Totals(), usage: s.Result.GetUsage(),
+		submitted: s.StartedAt, eligible: s.StartedAt, start: s.StartedAt, end: s.EndedAt, elapsed: s.Elapsed(r.clock.Now),
+	}
+	if s.ID == slurm.BatchStep {
+		r.suspended = r.jobSuspension()
+	}
+	r.cutToWindow()
 }
 
-func scriptExit(result *job.Result) *job.Result {
+func shownExit(result *job.Result) *job.Result {
 	if result.GetCause() == job.Result_MEMORY_LIMIT {
 		return &job.Result{Signal: outOfMemorySignal}
 	}
 	return result
 }
 
-// scriptState is the batch step's state. A script that did not end by itself
-// is CANCELLED, whatever became of its job.
-func scriptState(j *job.Job) job.State {
-	switch result := j.Result; {
-	case j.State == job.State_SUSPENDED:
-		return job.State_SUSPENDED
-	case result == nil && j.State.Active():
-		return job.State_RUNNING
-	case result == nil:
-		return job.State_CANCELLED
-	case result.Cause == job.Result_MEMORY_LIMIT:
-		return job.State_OUT_OF_MEMORY
-	case result.Cause == job.Result_LAUNCH_FAILED:
-		return job.State_FAILED
-	case result.Cause != job.Result_EXITED || result.Signal != 0:
-		return job.State_CANCELLED
-	case result.ExitCode != 0:
-		return job.State_FAILED
-	}
-	return job.State_COMPLETED
-}
-
-// withStep adds the row's step to a job's ID.
-func (r *row) withStep(id string) string {
-	if r.step == wholeJob {
-		return id
-	}
-	return id + "." + string(r.step)
-}
-
 // label is the row's ID, with a long list of waiting tasks cut short.
-func (r *row) label() string {
-	if r.job.WaitingTasks != nil && r.labelLength > 0 {
-		if tasks := r.job.TaskLabel(); len(tasks) > r.labelLength {
-			return fmt.Sprintf("%d_[%s...]", r.job.ArrayId, tasks[:max(r.labelLength-len("..."), 0)])
-		}
-	}
-	return r.withStep(r.job.Label())
-}
+func (r *row) label() string { return r.step.ID.Of(r.taskLimit.Label(r.job)) }
 
-// labelLength is the longest list of tasks to write; zero for no limit.
-func labelLength(p *cli.Process) (int, error) {
-	text := cmp.Or(p.Getenv("SLURM_BITSTR_LEN"), "64")
-	length, err := strconv.ParseUint(text, 10, 31)
-	if err != nil {
-		return 0, fmt.Errorf("SLURM_BITSTR_LEN=%.40q is not a length; set it to a number, or 0 for no limit", text)
-	}
-	return int(length), nil
-}
+// rawLabel has the job's own number, even in an array.
+func (r *row) rawLabel() string { return r.step.ID.Of(number(r.job.Id)) }
 
-// canceller is who cancelled the row's job, or nil.
+// canceller is who cancelled the row's job, or its step alone, or nil.
 func (r *row) canceller() *uint32 {
-	if r.step != wholeJob || r.state != job.State_CANCELLED || r.job.Stop == nil {
+	stop := r.step.Record.GetStop()
+	if r.isJob() {
+		stop = r.job.Stop
+	}
+	if r.state != job.State_CANCELLED || stop == nil {
 		return nil
 	}
-	return r.job.Stop.Uid
+	return stop.Uid
+}
+
+func (r *row) submitLine() string {
+	if r.isJob() {
+		return r.job.Spec.Details.GetSubmitLine()
+	}
+	return r.step.Record.GetSubmitLine()
 }
 
 // allocated is the row's totals once it has started, and else nil.
@@ -147,7 +123,7 @@ func (r *row) allocated() *job.Totals {
 
 // requested is what the job asked for, or what the step was given.
 func (r *row) requested() *job.Totals {
-	if r.step == wholeJob {
+	if r.isJob() {
 		return r.job.Spec.Totals
 	}
 	return r.totals

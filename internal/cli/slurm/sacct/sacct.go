@@ -14,6 +14,7 @@ import (
 	"quad/internal/api"
 	"quad/internal/cli"
 	"quad/internal/cli/slurm"
+	"quad/internal/cli/slurm/describe"
 	"quad/internal/client"
 	"quad/internal/job"
 	"quad/internal/refusal"
@@ -27,7 +28,10 @@ var Command = cli.Command{Name: "sacct", Summary: "Show the history of jobs and 
 const gcPercent = 400
 
 func reference() []cli.Section {
-	return []cli.Section{{Title: "Options", Entries: syntax().Options.Docs()}, {Title: "Fields", Entries: fieldDocs()}}
+	return []cli.Section{
+		{Title: "Options", Entries: syntax().Options.Docs()},
+		{Title: "Fields", Entries: append(fieldDocs(fields()), formerFieldDocs()...)},
+	}
 }
 
 func run(p *cli.Process) error {
@@ -52,7 +56,7 @@ func run(p *cli.Process) error {
 	}
 	debug.SetGCPercent(gcPercent)
 	l := &listing{p: p, settings: s, request: request}
-	if l.labelLength, err = labelLength(p); err != nil {
+	if l.taskLimit, err = slurm.NewTaskLimit(p); err != nil {
 		return err
 	}
 	switch {
@@ -61,7 +65,7 @@ func run(p *cli.Process) error {
 	case s.json:
 		return l.printJSON()
 	}
-	return l.printTable()
+	return l.printTable(l.format(), fields(), l.eachRow)
 }
 
 // printWords lists names four to a line, as --helpformat and its kin do.
@@ -80,9 +84,9 @@ func printWords(p *cli.Process, words []string) {
 // listing is one run of the command.
 type listing struct {
 	*settings
-	p           *cli.Process
-	request     *api.ListJobsRequest
-	labelLength int
+	p         *cli.Process
+	request   *api.ListJobsRequest
+	taskLimit slurm.TaskLimit
 
 	// Set by the first page.
 	cluster string
@@ -93,6 +97,11 @@ type listing struct {
 // returns.
 func (l *listing) eachRow(each func(*row) error) error {
 	r := &row{listing: l}
+	l.request.Parts.Steps = !l.allocations
+	return l.eachJob(func(j *job.Job) error { return r.visit(j, each) })
+}
+
+func (l *listing) eachJob(each func(*job.Job) error) error {
 	first := true
 	return l.p.Client().EachPage(l.request, func(page *api.JobPage) error {
 		if first {
@@ -105,7 +114,7 @@ func (l *listing) eachRow(each func(*row) error) error {
 			if !l.keeps(j) {
 				continue
 			}
-			if err := r.visit(j, each); err != nil {
+			if err := each(j); err != nil {
 				return err
 			}
 		}
@@ -127,17 +136,25 @@ func (r *row) visit(j *job.Job, each func(*row) error) error {
 		return nil
 	}
 	// JSON nests steps in their job, so there a step cannot stand alone.
-	if r.allocations || r.json || r.steps.has(j, wholeJob) {
+	if r.allocations || r.json || r.steps.Has(j, slurm.WholeJob) {
 		r.setJob(j)
 		if err := each(r); err != nil {
 			return err
 		}
 	}
-	if r.allocations || len(j.Allocation.GetShares()) == 0 || !r.steps.has(j, batchStep) {
+	if r.allocations {
 		return nil
 	}
-	r.setBatchStep(j)
-	return each(r)
+	for step := range describe.Steps(j) {
+		if !r.steps.Has(j, step.ID) {
+			continue
+		}
+		r.setStep(step)
+		if err := each(r); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // printScripts prints each selected job's script under a heading.

@@ -64,6 +64,9 @@ func serve(t testing.TB, jobs ...*job.Job) *clitest.Controller {
 				if sent.Spec = &spec; !q.Parts.Shape {
 					spec.Shape = nil
 				}
+				if !q.Parts.Steps {
+					sent.Steps = nil
+				}
 				if !q.Parts.Launch {
 					spec.Launch = nil
 				}
@@ -164,7 +167,7 @@ func TestArrays(t *testing.T) {
 func TestEachFieldStandsAlone(t *testing.T) {
 	serve(t, failed(), waiting(8))
 	all := clitest.Run(Command, nil, "-nP", "--delimiter=\t", "-o", "ALL").Stdout
-	for i, name := range fieldNames() {
+	for i, name := range fieldNames(fields()) {
 		var column strings.Builder
 		for line := range strings.Lines(all) {
 			column.WriteString(strings.Split(strings.TrimSuffix(line, "\n"), "\t")[i] + "\n")
@@ -272,7 +275,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if columns, err := parseFormat(text); err == nil && (len(columns) == 0 || len(columns) > maxColumns) {
+		if columns, err := parseFormat(text, fields()); err == nil && (len(columns) == 0 || len(columns) > maxColumns) {
 			t.Errorf("%q gives %d columns", text, len(columns))
 		}
 		if s, err := parseSpan(text); err == nil && !s.has(s.low) {

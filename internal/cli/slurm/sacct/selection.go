@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"quad/internal/api"
-	"quad/internal/hostlist"
 	"quad/internal/job"
 	"quad/internal/timespec"
 )
@@ -105,59 +104,14 @@ func parseSpan(text string) (*span, error) {
 	return &span{int64(first), int64(last)}, nil
 }
 
-// stepID is what follows the dot in "12.batch" or "12.0".
-type stepID string
-
-const (
-	wholeJob  stepID = ""
-	batchStep stepID = "batch"
-)
-
-// stepChoice is the entries of --jobs, by the ID that each names.
-type stepChoice struct {
-	byID map[job.ID][]stepRef
-	// narrow means that some entry names a step, so not every row is wanted.
-	narrow bool
-}
-
-type stepRef struct {
-	tasks *job.Indexes
-	step  stepID
-}
-
 // addJobs reads a list of JOB[.STEP].
 func (s *settings) addJobs(list string) error {
-	entries := hostlist.Split(list)
-	if len(entries) == 0 {
+	if err := s.steps.Add(list); err != nil {
+		return err
+	}
+	if len(s.steps.Jobs) == len(s.filter.Jobs) {
 		return errors.New("no job is named; write a list like 12,13_4,14.batch")
 	}
-	if s.steps.byID == nil {
-		s.steps.byID = map[job.ID][]stepRef{}
-	}
-	for _, entry := range entries {
-		name, step, hasStep := strings.Cut(entry, ".")
-		ref, err := job.ParseRef(name)
-		if err != nil {
-			return err
-		}
-		_, err = strconv.ParseUint(step, 10, 32)
-		if hasStep && err != nil && !slices.Contains([]string{"batch", "extern", "interactive"}, step) {
-			return fmt.Errorf("%.40q is not a step; write it like 12.batch or 12.0", entry)
-		}
-		s.filter.Jobs = append(s.filter.Jobs, ref)
-		s.steps.byID[ref.Id] = append(s.steps.byID[ref.Id], stepRef{ref.Tasks, stepID(step)})
-		s.steps.narrow = s.steps.narrow || hasStep
-	}
+	s.filter.Jobs = s.steps.Jobs
 	return nil
-}
-
-// has reports whether that row of a job is wanted.
-func (c *stepChoice) has(j *job.Job, step stepID) bool {
-	if !c.narrow {
-		return true
-	}
-	names := func(ref stepRef) bool {
-		return (ref.step == wholeJob || ref.step == step) && (ref.tasks == nil || !j.IsTask() || ref.tasks.Has(j.ArrayTask))
-	}
-	return slices.ContainsFunc(c.byID[j.Id], names) || slices.ContainsFunc(c.byID[j.ArrayId], names)
 }

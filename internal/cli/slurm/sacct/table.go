@@ -54,9 +54,8 @@ func (l *listing) format() string {
 
 // parseFormat reads a list of FIELD[%WIDTH], where a field may be abbreviated,
 // or ALL.
-func parseFormat(format string) ([]field, error) {
+func parseFormat(format string, known []field) ([]field, error) {
 	var columns []field
-	known := fields()
 	for _, item := range slurm.List(format) {
 		name, widthText, hasWidth := strings.Cut(strings.TrimSpace(item), "%")
 		width, err := strconv.Atoi(widthText)
@@ -117,8 +116,10 @@ type table struct {
 	text      []byte
 }
 
-func (l *listing) printTable() error {
-	columns, err := parseFormat(l.format())
+// printTable prints the rows that eachRow hands over, once the request has the
+// parts that the format needs.
+func (l *listing) printTable(format string, known []field, eachRow func(func(*row) error) error) error {
+	columns, err := parseFormat(format, known)
 	if err != nil {
 		return err
 	}
@@ -140,7 +141,7 @@ func (l *listing) printTable() error {
 	if !l.noHeader {
 		t.addHeading()
 	}
-	err = l.eachRow(func(r *row) error {
+	err = eachRow(func(r *row) error {
 		if t.addRow(r); len(t.text) < bufferSize {
 			return nil
 		}

@@ -21,12 +21,13 @@ type settings struct {
 }
 
 var syntax = slurm.Syntax[settings]{
-	Usage: `Usage: scancel [OPTION...] [JOB[_TASK]...]
+	Usage: `Usage: scancel [OPTION...] [JOB[_TASK][.STEP]...]
 
 Cancels or signals the jobs that match every ID and filter given.
 
 Examples:
   scancel 12 13_4 14_[1-9]
+  scancel --signal=USR1 12.0
   scancel --me --state=PENDING
   scancel --batch --signal=USR1 12`,
 	Options: option.Table[settings]{

@@ -1,19 +1,20 @@
-// Package scancel is the command that cancels and signals jobs.
+// Package scancel is the command that cancels and signals jobs and steps.
 package scancel
 
 import (
 	"bufio"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
-	"strconv"
+	"slices"
 	"strings"
 	"syscall"
 
 	"quad/internal/api"
 	"quad/internal/cli"
+	"quad/internal/cli/slurm"
 	"quad/internal/cli/slurm/request"
-	"quad/internal/hostlist"
 	"quad/internal/job"
 	"quad/internal/refusal"
 )
@@ -42,56 +43,33 @@ func run(p *cli.Process) error {
 	if err := request.CheckClusters(p, s.clusters); err != nil {
 		return err
 	}
-	if !s.quiet {
-		for _, step := range named.steps {
-			p.Warn("there is no step %s; leave out the part from the dot on to reach the whole job", step)
-		}
-	}
 
 	c := &canceller{settings: s, p: p}
-	if len(operands) == 0 || len(named.jobs) > 0 {
-		err = c.control(named.jobs, s.scope())
+	if len(operands) == 0 {
+		return c.control(nil, s.scope(), nil)
 	}
-	if len(named.shells) > 0 {
-		err = errors.Join(err, c.control(named.shells, job.SignalScope_BATCH_SHELL))
+	for _, step := range slices.Sorted(maps.Keys(named)) {
+		err = errors.Join(err, c.controlStep(named[step], step))
 	}
 	return err
 }
 
-// targets is what the operands name.
-type targets struct {
-	// jobs holds whole jobs, and shells those written as ID.batch.
-	jobs, shells []*job.Ref
-	// steps holds any other step, which no job has.
-	steps []string
-}
-
-func parseTargets(operands []string) (targets, error) {
-	var t targets
+// parseTargets groups the jobs named by the step that is named in each.
+func parseTargets(operands []string) (map[slurm.StepID][]*job.Ref, error) {
+	targets := map[slurm.StepID][]*job.Ref{}
 	for _, operand := range operands {
-		words := hostlist.Split(operand)
-		if len(words) == 0 {
-			return t, errors.New("Invalid job id: an argument is empty; check the variable that was meant to hold the ID")
+		refs, err := slurm.ParseStepRefs(operand)
+		if err != nil {
+			return nil, err
 		}
-		for _, word := range words {
-			id, step, hasStep := strings.Cut(word, ".")
-			ref, err := job.ParseRef(id)
-			if err != nil {
-				return t, fmt.Errorf("Invalid job id: %w", err)
-			}
-			switch _, notNumber := strconv.ParseUint(step, 10, 32); {
-			case !hasStep:
-				t.jobs = append(t.jobs, ref)
-			case step == "batch":
-				t.shells = append(t.shells, ref)
-			case notNumber == nil || step == "extern" || step == "interactive":
-				t.steps = append(t.steps, word)
-			default:
-				return t, fmt.Errorf("Invalid job id: %.40q is not a step; write it like 12.0 or 12.batch", word)
-			}
+		if len(refs) == 0 {
+			return nil, errors.New("Invalid job id: an argument is empty; check the variable that was meant to hold the ID")
+		}
+		for _, ref := range refs {
+			targets[ref.Step] = append(targets[ref.Step], ref.Job)
 		}
 	}
-	return t, nil
+	return targets, nil
 }
 
 func (s *settings) scope() job.SignalScope {
@@ -111,14 +89,35 @@ type canceller struct {
 	answers *bufio.Scanner
 }
 
+// controlStep cancels or signals the same step of each job.
+func (c *canceller) controlStep(refs []*job.Ref, step slurm.StepID) error {
+	switch number, numbered := step.Number(); {
+	case numbered:
+		return c.control(refs, job.SignalScope_STEPS, &number)
+	case step == slurm.WholeJob:
+		return c.control(refs, c.scope(), nil)
+	case step == slurm.BatchStep:
+		return c.control(refs, job.SignalScope_BATCH_SHELL, nil)
+	case !c.quiet:
+		c.p.Warn("no job has an %s step; leave out the part from the dot on to reach the whole job", step)
+	}
+	return nil
+}
+
 // control cancels or signals, in one call, the jobs that the filters select
-// from refs or, when there are none, from the whole queue.
-func (c *canceller) control(refs []*job.Ref, scope job.SignalScope) error {
-	call := &api.ControlJobsRequest{Filter: c.filter, Action: api.ControlJobsRequest_CANCEL}
+// from refs or, when there are none, from the whole queue. Given a step's
+// number, it reaches that step of each instead.
+func (c *canceller) control(refs []*job.Ref, scope job.SignalScope, step *uint32) error {
+	call := &api.ControlJobsRequest{Filter: c.filter, Action: api.ControlJobsRequest_CANCEL, Step: step}
 	verb, done := "Cancel", "cancelled"
 	if kill := c.signal == uint32(syscall.SIGKILL) && scope == job.SignalScope_STEPS; c.signal != 0 && !kill {
 		call.Action, call.Signal, call.SignalScope = api.ControlJobsRequest_SIGNAL, c.signal, scope
 		verb, done = "Signal", "signalled"
+	}
+	noun, id := "job", slurm.WholeJob
+	if step != nil {
+		noun, id = "job step", slurm.NumberedStep(*step)
+		verb += " step " + string(id) + " of"
 	}
 	c.filter.Jobs = refs
 	if c.interactive {
@@ -133,15 +132,17 @@ func (c *canceller) control(refs []*job.Ref, scope job.SignalScope) error {
 	}
 	var failures []error
 	for _, r := range reply.Refusals {
-		failure := fmt.Errorf("Kill job error on job id %s: %w", r.Job, r.Refusal)
-		if code := r.Refusal.GetCode(); code != refusal.Code_UnknownJob && code != refusal.Code_JobEnded {
+		failure := fmt.Errorf("Kill job error on %s id %s: %w", noun, id.Of(r.Job), r.Refusal)
+		// What is not there to be ended is no failure, but a mistyped step is pointed out.
+		switch code := r.Refusal.GetCode(); {
+		case code != refusal.Code_UnknownJob && code != refusal.Code_JobEnded && code != refusal.Code_UnknownStep:
 			failures = append(failures, failure)
-		} else if c.verbose {
+		case c.verbose || (code == refusal.Code_UnknownStep && !c.quiet):
 			c.p.Complain(failure)
 		}
 	}
 	if c.verbose {
-		fmt.Fprintf(c.p.Stderr, "%s: jobs %s: %d\n", c.p.Name, done, reply.Count)
+		fmt.Fprintf(c.p.Stderr, "%s: %ss %s: %d\n", c.p.Name, noun, done, reply.Count)
 	}
 	return errors.Join(failures...)
 }

@@ -20,11 +20,14 @@ type recorder struct {
 
 func newRecorder(t *testing.T) *recorder {
 	r := &recorder{Controller: clitest.Start(t)}
-	refused := map[job.ID]refusal.Code{90: refusal.Code_JobEnded, 91: refusal.Code_UnknownJob, 92: refusal.Code_Denied}
+	refused := map[job.ID]refusal.Code{90: refusal.Code_JobEnded, 91: refusal.Code_UnknownJob, 92: refusal.Code_Denied, 93: refusal.Code_UnknownStep}
 	clitest.Handle(r.Controller, api.ControlJobs, func(q *api.ControlJobsRequest) (*api.ControlJobsReply, error) {
 		call, reply := q.Action.String(), &api.ControlJobsReply{}
 		if q.Signal != 0 {
 			call += fmt.Sprintf(" %d %v", q.Signal, q.SignalScope)
+		}
+		if q.Step != nil {
+			call += fmt.Sprint(" step ", *q.Step)
 		}
 		for _, ref := range q.Filter.Jobs {
 			call += " " + ref.Label()
@@ -52,8 +55,11 @@ func TestCalls(t *testing.T) {
 		{args: "-b -s9 1", calls: "SIGNAL 9 BATCH_SHELL 1"},
 		{args: "-bf -s SIGTERM 1", calls: "SIGNAL 15 EVERY_PROCESS 1"},
 		{args: "-s USR1 1.batch 2", calls: "SIGNAL 10 STEPS 2; SIGNAL 10 BATCH_SHELL 1"},
-		{args: "--me 1.0", stderr: "there is no step 1.0"},
-		{args: "-Q 1.0"},
+		{args: "1.0 2.1 3.00 4", calls: "CANCEL 4; CANCEL step 0 1 3; CANCEL step 1 2"},
+		{args: "-b -s USR1 1.2", calls: "SIGNAL 10 STEPS step 2 1"},
+		{args: "93.5", calls: "CANCEL step 5 93", stderr: "job step id 93.5: UnknownStep"},
+		{args: "-Q 93.5", calls: "CANCEL step 5 93"},
+		{args: "--me 1.extern", stderr: "no job has an extern step"},
 		{args: "90 91", calls: "CANCEL 90 91"},
 		{args: "-v 90", calls: "CANCEL 90", stderr: "job id 90: JobEnded"},
 		{args: "92 1", calls: "CANCEL 92 1", status: 1, stderr: "job id 92: Denied"},

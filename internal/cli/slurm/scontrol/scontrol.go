@@ -21,7 +21,7 @@ import (
 )
 
 // Command is scontrol.
-var Command = cli.Command{Name: "scontrol", Summary: "show and change jobs, nodes and partitions", Run: run, Reference: reference}
+var Command = cli.Command{Name: "scontrol", Summary: "Show and change jobs, nodes and partitions", Run: run, Reference: reference}
 
 func reference() []cli.Section {
 	return []cli.Section{

@@ -66,9 +66,10 @@ func (r *record) addStanding(j *job.Job, details bool) {
 	r.add("Priority=%d Nice=%d Account=%s QOS=%s%s", j.Priority, spec.Nice, slurm.OrNull(spec.Account), slurm.OrNull(spec.Qos), wckey)
 	r.add("JobState=%s Reason=%s Dependency=%s",
 		j.State, strings.ReplaceAll(describe.Reason(j), " ", "_"), slurm.OrNull(j.Dependencies.Text()))
-	r.add("Requeue=%d Restarts=%d BatchFlag=1 Reboot=0 ExitCode=%s", describe.Bit(spec.Details.GetRequeue()), j.Attempt, slurm.ExitCode(j.Result))
+	r.add("Requeue=%d Restarts=%d BatchFlag=%d Reboot=0 ExitCode=%s",
+		describe.Bit(spec.Details.GetRequeue()), j.Attempt, describe.Bit(describe.IsBatch(j)), slurm.ExitCode(j.Result))
 	if details {
-		r.add("DerivedExitCode=0:0")
+		r.add("DerivedExitCode=%s", slurm.ExitCode(describe.DerivedExit(j)))
 	}
 }
 
@@ -137,9 +138,11 @@ func (r *record) addScript(j *job.Job) {
 	r.addIfSet("SystemComment", j.Explanation())
 	r.addIfSet("Comment", details.GetComment())
 	r.addIfSet("Extra", details.GetExtra())
-	r.add("StdErr=%s", j.Stderr())
-	r.add("StdIn=%s", j.Stdin())
-	r.add("StdOut=%s", j.Stdout())
+	if describe.IsBatch(j) {
+		r.add("StdErr=%s", j.Stderr())
+		r.add("StdIn=%s", j.Stdin())
+		r.add("StdOut=%s", j.Stdout())
+	}
 	r.addIfSet("CpusPerTres", describe.CPUsPerTRES(shape))
 	r.addIfSet("MemPerTres", describe.MemoryPerTRES(shape))
 	r.addIfSet("TresPerJob", describe.TRESPerJob(shape))
@@ -151,27 +154,34 @@ func (r *record) addScript(j *job.Job) {
 }
 
 func showSteps(s *session, ids string) error {
-	refs, err := describe.ParseSteps(ids)
+	var choice slurm.StepChoice
+	if err := choice.Add(ids); err != nil {
+		return err
+	}
+	page, err := s.listJobs(&api.ListJobsRequest{
+		Filter: &api.Filter{Jobs: choice.Jobs, States: describe.StatesWithSteps()}, Parts: &api.Parts{Steps: true},
+	})
 	if err != nil {
 		return err
 	}
-	page := &api.JobPage{}
-	if ids == "" || len(refs) > 0 {
-		page, err = s.listJobs(&api.ListJobsRequest{Filter: &api.Filter{Jobs: refs, States: []job.State{job.State_RUNNING, job.State_SUSPENDED}}})
+	var steps []describe.Step
+	for _, j := range page.Jobs {
+		steps = append(steps, describe.LiveSteps(j, &choice)...)
 	}
-	if err != nil {
-		return err
-	}
-	if ids != "" && len(page.Jobs) == 0 {
+	if ids != "" && len(steps) == 0 {
 		return fmt.Errorf("Job step %.40s not found; only running steps are shown, and sacct has the rest", ids)
 	}
 	clock := slurm.NewClock(s.Process, page.Now)
-	return writeRecords(s, page.Jobs, "job steps", func(j *job.Job) (r record) {
-		head := &job.Allocation{Shares: j.Allocation.Shares[:1]}
-		r.add("StepId=%s UserId=%d StartTime=%s TimeLimit=UNLIMITED", describe.StepID(j), j.Spec.Uid, clock.Format(j.StartedAt, "Unknown"))
-		r.add("State=%s Partition=%s NodeList=%s", j.State, j.Partition(), head.Head())
-		r.add("Nodes=1 CPUs=%d Tasks=1 Name=batch Network=(null)", head.Totals().Cpus)
-		r.add("TRES=%s", slurm.UnbilledTRES(head.Totals()))
+	return writeRecords(s, steps, "job steps", func(step describe.Step) (r record) {
+		totals := step.Allocation.Totals()
+		r.add("StepId=%s UserId=%d StartTime=%s TimeLimit=%s",
+			step.Label(), step.Job.Spec.Uid, clock.Format(step.StartedAt, "Unknown"), timespec.Long(step.TimeLimit))
+		r.add("State=%s Partition=%s NodeList=%s", step.State, step.Job.Partition(), step.Allocation.NodeList())
+		r.add("Nodes=%d CPUs=%d Tasks=%d Name=%s Network=(null)", totals.Nodes, totals.Cpus, step.Tasks, step.Name)
+		r.add("TRES=%s", slurm.UnbilledTRES(totals))
+		if step.Record != nil {
+			r.add("Dist=%s SrunHost:Pid=%s:0", step.Layout, slurm.OrNull(step.Record.SubmitHost))
+		}
 		return r
 	})
 }

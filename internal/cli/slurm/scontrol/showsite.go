@@ -74,6 +74,9 @@ func nodeRecord(n *node.Node, clock slurm.Clock, details bool) (r record) {
 		r.add("GresDrain=N/A")
 		r.add("GresUsed=%s", slurm.OrNull(describe.GresUsed(n)))
 	}
+	r.addIfSet("GpuModels", describe.GPUModels(n))
+	r.addIfSet("Switch", n.Switch)
+	r.addIfSet("InfiniBand", describe.Ports(n))
 	r.add("NodeAddr=%s NodeHostName=%s Version=%s", describe.Address(n), n.Name, slurm.OrNull(agent.GetVersion()))
 	r.addIfSet("OS", agent.GetOs())
 	r.add("RealMemory=%d AllocMem=%d FreeMem=%s Sockets=%d Boards=1", h.GetMemory(), n.Use.GetMemory(), free, h.GetSockets())

@@ -12,12 +12,13 @@ import (
 	"quad/internal/cli"
 	"quad/internal/cli/option"
 	"quad/internal/cli/slurm"
+	"quad/internal/cli/slurm/describe"
 	"quad/internal/job"
 	"quad/internal/timespec"
 )
 
 // Command is seff.
-var Command = cli.Command{Name: "seff", Summary: "Show how well a job used its CPUs and memory", Run: run, Reference: reference}
+var Command = cli.Command{Name: "seff", Summary: "Show how well a job used its CPUs, memory and GPUs", Run: run, Reference: reference}
 
 const mib = 1 << 20
 
@@ -25,7 +26,7 @@ func syntax() *slurm.Syntax[struct{}] {
 	return &slurm.Syntax[struct{}]{
 		Usage: `Usage: seff JOB...
 
-Show how much of its CPUs and memory a job used, and why it was ended if it was.
+Show how much of its CPUs, memory and GPUs a job used, and why it was ended if it was.
 JOB is a job (12), an array task (12_3), or an array, for each of its tasks.`,
 		Options: option.Table[struct{}]{
 			{Long: "debug", Short: 'd', Refuse: `the raw figures come from "sacct -l -j JOB"`},
@@ -34,7 +35,10 @@ JOB is a job (12), an array task (12_3), or an array, for each of its tasks.`,
 }
 
 func reference() []cli.Section {
-	return []cli.Section{{Title: "Options", Entries: syntax().Options.Docs()}}
+	return []cli.Section{
+		{Title: "Arguments", Entries: []option.Doc{{Name: "JOB...", Text: "jobs, array tasks or whole arrays, each with its steps"}}},
+		{Title: "Options", Entries: syntax().Options.Docs()},
+	}
 }
 
 func run(p *cli.Process) error {
@@ -55,7 +59,7 @@ func run(p *cli.Process) error {
 	for _, ref := range refs {
 		request := &api.ListJobsRequest{
 			Filter: &api.Filter{Jobs: []*job.Ref{ref}}, Scope: api.ListJobsRequest_HISTORY,
-			Parts: &api.Parts{Shape: true, Details: true},
+			Parts: &api.Parts{Shape: true, Details: true, Steps: true},
 		}
 		before, cluster := reports, ""
 		err := p.Client().EachPage(request, func(page *api.JobPage) error {
@@ -110,7 +114,7 @@ func report(w io.Writer, j *job.Job, cluster string) {
 		fmt.Fprintf(w, "Efficiency not available for jobs in the %s state.\n", j.State)
 	case j.StartedAt == 0:
 		fmt.Fprintln(w, "Efficiency not available: the job never started.")
-	case j.Result.GetUsage() == nil:
+	case j.Usage() == nil:
 		fmt.Fprintln(w, "Efficiency not available: the job's node reported no figures.")
 	default:
 		reportUse(w, j, totals)
@@ -125,13 +129,14 @@ func whyEnded(j *job.Job) string {
 }
 
 func reportUse(w io.Writer, j *job.Job, totals *job.Totals) {
-	usage, elapsed := j.Result.Usage, j.Elapsed(j.EndedAt)
+	usage, elapsed := j.Usage(), j.Elapsed(j.EndedAt)
 	used, offered := float64(usage.UserMicros+usage.SystemMicros)/1e6, elapsed*int64(totals.Cpus)
 	fmt.Fprintf(w, "CPU Utilized: %s\n", timespec.Long(int64(used+0.5)))
 	fmt.Fprintf(w, "CPU Efficiency: %.2f%% of %s core-walltime\n", 100*ratio(used, float64(offered)), timespec.Long(offered))
 	fmt.Fprintf(w, "Job Wall-clock time: %s\n", timespec.Long(elapsed))
 
-	peak, memory := float64(usage.PeakBytes), float64(totals.Memory)*mib
+	peak, remark := peakMemory(j)
+	memory := float64(totals.Memory) * mib
 	count, basis := totals.Nodes, "node"
 	switch j.Spec.Shape.GetMemoryBasis() {
 	case job.MemoryBasis_PER_CPU:
@@ -139,8 +144,35 @@ func reportUse(w io.Writer, j *job.Job, totals *job.Totals) {
 	case job.MemoryBasis_PER_GPU:
 		count, basis = totals.Gpus, "GPU"
 	}
-	fmt.Fprintf(w, "Memory Utilized: %s\n", size(peak))
+	fmt.Fprintf(w, "Memory Utilized: %s%s\n", size(peak), remark)
 	fmt.Fprintf(w, "Memory Efficiency: %.2f%% of %s (%s/%s)\n", 100*ratio(peak, memory), size(memory), size(ratio(memory, float64(count))), basis)
+
+	if totals.Gpus > 0 {
+		reportGPUs(w, usage, elapsed*int64(totals.Gpus))
+	}
+}
+
+// peakMemory is the most bytes that the script or any one step held. Only the
+// largest task of a step is known, so every task counts as that large.
+func peakMemory(j *job.Job) (bytes float64, remark string) {
+	bytes = float64(j.Usage().PeakBytes)
+	for step := range describe.Steps(j) {
+		if all := float64(step.Result.GetUsage().GetPeakBytes()) * float64(step.Tasks); all > bytes {
+			bytes, remark = all, " (estimated maximum)"
+		}
+	}
+	return bytes, remark
+}
+
+func reportGPUs(w io.Writer, usage *job.Usage, offered int64) {
+	if usage.GpuBusyMicros == 0 && usage.GpuPeakBytes == 0 {
+		fmt.Fprintln(w, "GPU Efficiency: no use was recorded")
+		return
+	}
+	used := float64(usage.GpuBusyMicros) / 1e6
+	fmt.Fprintf(w, "GPU Utilized: %s\n", timespec.Long(int64(used+0.5)))
+	fmt.Fprintf(w, "GPU Efficiency: %.2f%% of %s GPU-walltime\n", 100*ratio(used, float64(offered)), timespec.Long(offered))
+	fmt.Fprintf(w, "GPU Memory Utilized: %s\n", size(float64(usage.GpuPeakBytes)))
 }
 
 // ratio is zero when there is nothing to divide by.

@@ -15,7 +15,7 @@ import (
 )
 
 // Command is sinfo.
-var Command = cli.Command{Name: "sinfo", Summary: "list partitions and the state of their nodes", Run: run, Reference: reference}
+var Command = cli.Command{Name: "sinfo", Summary: "List partitions and the state of their nodes", Run: run, Reference: reference}
 
 func reference() []cli.Section {
 	return []cli.Section{{Title: "Options", Entries: syntax().Options.Docs()}, {Title: "Fields", Entries: allColumns().Docs()}}

@@ -3,7 +3,6 @@ package squeue
 import (
 	"cmp"
 	"math"
-	"strconv"
 
 	"quad/internal/cli/slurm/describe"
 	"quad/internal/job"
@@ -21,23 +20,6 @@ func instant(c column, at func(*row) int64) column {
 func duration(c column, seconds func(*row) int64) column {
 	c.Text, c.Number = func(r *row) string { return timespec.Short(seconds(r)) }, seconds
 	return c
-}
-
-// taskLabel is the job's TaskLabel, cut short if it is over the limit.
-func (r *row) taskLabel() string {
-	const more = "..."
-	text := r.TaskLabel()
-	if r.WaitingTasks != nil && r.labelLimit > len(more) && len(text) > r.labelLimit {
-		return text[:r.labelLimit-len(more)] + more
-	}
-	return text
-}
-
-func (r *row) label() string {
-	if r.WaitingTasks == nil {
-		return r.Label()
-	}
-	return strconv.FormatUint(r.ArrayId, 10) + "_[" + r.taskLabel() + "]"
 }
 
 func (r *row) reasonOrNodes() string {

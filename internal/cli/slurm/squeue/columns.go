@@ -29,8 +29,6 @@ func jobColumns() columns {
 	return slices.Concat(sharedColumns(), labelColumns(), progressColumns(), resourceColumns(), unusedColumns())
 }
 
-func stepColumns() columns { return append(sharedColumns(), batchStepColumns()...) }
-
 // sharedColumns are the same for a job and for its steps.
 func sharedColumns() columns {
 	return columns{
@@ -43,12 +41,10 @@ func sharedColumns() columns {
 		{Letter: 'F', Name: "ArrayJobID", Header: "ARRAY_JOB_ID", Help: "the ID that the job was submitted under",
 			Number: func(r *row) int64 { return int64(r.Family()) }},
 		{Letter: 'K', Name: "ArrayTaskID", Header: "ARRAY_TASK_ID", Help: "the task's index, or those of the waiting tasks",
-			Text:   func(r *row) string { return cmp.Or(r.taskLabel(), "N/A") },
+			Text:   func(r *row) string { return cmp.Or(r.taskLimit.Tasks(r.Job), "N/A") },
 			Number: func(r *row) int64 { return int64(r.Position()) }},
 		{Name: "Cluster", Header: "CLUSTER", Help: "the cluster",
 			Text: func(r *row) string { return r.cluster }},
-		duration(column{Letter: 'M', Name: "TimeUsed", Header: "TIME", Help: "how long it has run"},
-			func(r *row) int64 { return r.Elapsed(r.clock.Now) }),
 	}
 }
 
@@ -56,7 +52,7 @@ func sharedColumns() columns {
 func labelColumns() columns {
 	return columns{
 		{Letter: 'i', Name: "JobArrayID", Header: "JOBID", Help: "the ID, as in 12, 12_3 or 12_[4-9]",
-			Text:   (*row).label,
+			Text:   func(r *row) string { return r.taskLimit.Label(r.Job) },
 			Number: func(r *row) int64 { return r.position }},
 		{Letter: 'A', Name: "JobID", Header: "JOBID", Help: "the ID as one number",
 			Number: func(r *row) int64 { return int64(r.Id) }},
@@ -76,6 +72,8 @@ func labelColumns() columns {
 			Text: func(r *row) string { return slurm.OrNull(r.Spec.Details.GetAdminComment()) }},
 		{Letter: 'w', Name: "WCKey", Header: "WCKEY", Help: "the workload key", Traits: details,
 			Text: func(r *row) string { return slurm.OrNull(r.Spec.Details.GetWckey()) }},
+		{Name: "BatchFlag", Header: "BATCH_FLAG", Help: "1 if the job has a script",
+			Number: func(r *row) int64 { return describe.Bit(describe.IsBatch(r.Job)) }},
 		{Letter: 'o', Name: "Command", Header: "COMMAND", Help: "the script's path", Traits: launch,
 			Text: func(r *row) string { return slurm.OrNull(r.Spec.Launch.GetCommand()) }},
 		{Letter: 'Z', Name: "WorkDir", Header: "WORK_DIR", Help: "the working folder", Traits: launch,
@@ -125,6 +123,10 @@ func progressColumns() columns {
 			Number: func(r *row) int64 { return int64(r.Attempt) }},
 		{Name: "exit_code", Header: "EXIT_CODE", Help: "the script's status and signal",
 			Text: func(r *row) string { return slurm.ExitCode(r.Result) }},
+		{Name: "DerivedEC", Header: "DERIVED_EC", Help: "the highest status of the job's steps",
+			Text: func(r *row) string { return slurm.ExitCode(describe.DerivedExit(r.Job)) }},
+		duration(column{Letter: 'M', Name: "TimeUsed", Header: "TIME", Help: "how long it has run"},
+			func(r *row) int64 { return r.Elapsed(r.clock.Now) }),
 		instant(column{Letter: 'V', Name: "SubmitTime", Header: "SUBMIT_TIME", Help: "when the job was submitted"},
 			func(r *row) int64 { return r.SubmittedAt }),
 		instant(column{Name: "EligibleTime", Header: "ELIGIBLE_TIME", Help: "when it could first start"},
@@ -227,7 +229,6 @@ func unusedColumns() columns {
 		format.Fixed[row]('X', "CoreSpec", "CORE_SPEC", "N/A"),
 		format.Fixed[row](0, "AllocSID", "ALLOC_SID", "0"),
 		format.Fixed[row](0, "AssocID", "ASSOC_ID", "0"),
-		format.Fixed[row](0, "BatchFlag", "BATCH_FLAG", "1"),
 		format.Fixed[row](0, "BoardsPerNode", "BOARDS_PER_NODE", "0"),
 		format.Fixed[row](0, "BurstBuffer", "BURST_BUFFER", "(null)"),
 		format.Fixed[row](0, "BurstBufferState", "BURST_BUFFER_STATE", "(null)"),
@@ -236,7 +237,6 @@ func unusedColumns() columns {
 		format.Fixed[row](0, "ContainerID", "CONTAINER_ID", "(null)"),
 		format.Fixed[row](0, "CronJob", "CRON_JOB", "No"),
 		format.Fixed[row](0, "DelayBoot", "DELAY_BOOT", "0:00"),
-		format.Fixed[row](0, "DerivedEC", "DERIVED_EC", "0:0"),
 		format.Fixed[row](0, "HetJobID", "HET_JOB_ID", "N/A"),
 		format.Fixed[row](0, "HetJobIDSet", "HET_JOB_ID_SET", "N/A"),
 		format.Fixed[row](0, "HetJobOffset", "HET_JOB_OFFSET", "N/A"),
@@ -265,27 +265,34 @@ func unusedColumns() columns {
 	}
 }
 
-// batchStepColumns describe the step that runs a job's script.
-func batchStepColumns() columns {
+func stepColumns() columns { return append(sharedColumns(), ownStepColumns()...) }
+
+// ownStepColumns say what a step does not have from its job.
+func ownStepColumns() columns {
 	return columns{
 		{Letter: 'i', Name: "StepID", Header: "STEPID", Help: "the step's ID",
-			Text:   func(r *row) string { return describe.StepID(r.Job) },
+			Text:   func(r *row) string { return r.step.Label() },
 			Number: func(r *row) int64 { return r.position }},
 		{Name: "JobID", Header: "JOBID", Help: "the job's ID as one number",
 			Number: func(r *row) int64 { return int64(r.Id) }},
 		{Letter: 'j', Name: "StepName", Header: "NAME", Help: "the step's name",
-			Text: func(*row) string { return "batch" }},
+			Text: func(r *row) string { return r.step.Name }},
 		{Name: "StepState", Header: "STATE", Help: "the state",
-			Text: func(r *row) string { return r.State.String() }},
+			Text: func(r *row) string { return r.step.State.String() }},
 		{Letter: 'N', Name: "Nodes,NodeList", Header: "NODELIST", Help: "the step's nodes", Hosts: true,
-			Text: func(r *row) string { return r.Allocation.Head() }},
+			Text: func(r *row) string { return r.step.Allocation.NodeList() }},
 		{Name: "NumCPUs", Header: "CPUS", Help: "the step's CPUs",
-			Number: func(r *row) int64 { return int64(r.Allocation.Shares[0].Cpus) }},
+			Number: func(r *row) int64 { return int64(r.step.Allocation.Totals().Cpus) }},
+		{Letter: 'A', Name: "NumTasks", Header: "TASKS", Help: "the step's tasks",
+			Number: func(r *row) int64 { return int64(r.step.Tasks) }},
+		{Letter: 'b', Name: "tres-per-step", Header: "TRES_PER_STEP", Help: "the GPUs that the step asked for in all",
+			Text: func(r *row) string { return cmp.Or(describe.TRESPerStep(r.step.Record.GetShape()), "N/A") }},
 		instant(column{Letter: 'S', Name: "StartTime", Header: "START_TIME", Help: "when the step started"},
-			func(r *row) int64 { return r.StartedAt }),
-		format.Fixed[row]('A', "NumTasks", "TASKS", "1"),
-		format.Fixed[row]('l', "TimeLimit", "TIME_LIMIT", "UNLIMITED"),
-		format.Fixed[row]('b', "tres-per-step", "TRES_PER_STEP", "N/A"),
+			func(r *row) int64 { return r.step.StartedAt }),
+		duration(column{Letter: 'M', Name: "TimeUsed", Header: "TIME", Help: "how long the step has run"},
+			func(r *row) int64 { return r.step.Elapsed(r.clock.Now) }),
+		duration(column{Letter: 'l', Name: "TimeLimit", Header: "TIME_LIMIT", Help: "the step's own time limit"},
+			func(r *row) int64 { return r.step.TimeLimit }),
 		format.Fixed[row](0, "CPUFreq", "CPU_FREQ", "N/A"),
 		format.Fixed[row](0, "Network", "NETWORK", "(null)"),
 		format.Fixed[row](0, "ResvPorts,ResvPort", "RESERVED_PORTS", "(null)"),

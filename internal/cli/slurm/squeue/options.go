@@ -9,7 +9,6 @@ import (
 	"quad/internal/cli"
 	"quad/internal/cli/option"
 	"quad/internal/cli/slurm"
-	"quad/internal/cli/slurm/describe"
 	"quad/internal/cli/slurm/format"
 	"quad/internal/hostlist"
 )
@@ -19,18 +18,18 @@ type settings struct {
 	format.Report
 	filter *api.Filter
 	// ids is the lists given to --jobs and --steps. Either may be given none.
-	ids          []string
-	takesIDs     bool
-	licenses     []string
-	notMine      bool
-	hide         bool
-	steps        bool
-	start        bool
-	onlyState    bool
-	eachTask     bool
-	eachQueue    bool
-	memoryAsIs   bool
-	matchNothing bool
+	ids        []string
+	takesIDs   bool
+	licenses   []string
+	notMine    bool
+	hide       bool
+	steps      bool
+	start      bool
+	onlyState  bool
+	eachTask   bool
+	eachQueue  bool
+	memoryAsIs bool
+	choice     slurm.StepChoice
 }
 
 const usage = `Usage: squeue [OPTION...]
@@ -109,13 +108,13 @@ func parse(p *cli.Process) (*settings, error) {
 	if s.ids = append(s.ids, operands...); len(s.ids) == 0 {
 		return s, nil
 	}
-	ids := strings.Join(s.ids, ",")
-	if len(hostlist.Split(ids)) == 0 {
+	if err := s.choice.Add(strings.Join(s.ids, ",")); err != nil {
+		return nil, err
+	}
+	if s.filter.Jobs = s.choice.Jobs; len(s.filter.Jobs) == 0 {
 		return nil, errors.New("Invalid job id: the list of jobs is empty")
 	}
-	s.filter.Jobs, err = describe.ParseSteps(ids)
-	s.matchNothing = len(s.filter.Jobs) == 0
-	return s, err
+	return s, nil
 }
 
 // defaults returns the format and the order for a command line that gives none.

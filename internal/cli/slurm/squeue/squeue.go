@@ -19,7 +19,7 @@ import (
 )
 
 // Command is squeue.
-var Command = cli.Command{Name: "squeue", Summary: "list waiting and running jobs", Run: run, Reference: reference}
+var Command = cli.Command{Name: "squeue", Summary: "List waiting and running jobs", Run: run, Reference: reference}
 
 func reference() []cli.Section {
 	return []cli.Section{
@@ -28,9 +28,6 @@ func reference() []cli.Section {
 		{Title: "Fields of steps", Entries: stepColumns().Docs()},
 	}
 }
-
-// defaultLabelLimit is how long a list of tasks may be, unless SLURM_BITSTR_LEN says.
-const defaultLabelLimit = 64
 
 // Nearly all that a listing allocates is pages that it has done with. Once it
 // proves long, it collects them less often; a short one is spared the call,
@@ -44,11 +41,13 @@ const (
 type row struct {
 	*job.Job
 	// position counts rows, which arrive in the order of their IDs.
-	position   int64
-	cluster    string
-	clock      slurm.Clock
-	memory     func(mib uint64) string
-	labelLimit int
+	position  int64
+	cluster   string
+	clock     slurm.Clock
+	memory    func(mib uint64) string
+	taskLimit slurm.TaskLimit
+	// step is set only in a list of steps.
+	step *describe.Step
 }
 
 func run(p *cli.Process) error {
@@ -89,10 +88,10 @@ func run(p *cli.Process) error {
 func (s *settings) request(needs format.Traits) *api.ListJobsRequest {
 	request := &api.ListJobsRequest{Filter: s.filter, Parts: &api.Parts{
 		Shape: needs&shape != 0 || len(s.licenses) > 0, Launch: needs&launch != 0,
-		Details: needs&details != 0, Estimates: needs&estimates != 0,
+		Details: needs&details != 0, Estimates: needs&estimates != 0, Steps: s.steps,
 	}}
 	if s.steps {
-		s.filter.States = []job.State{job.State_RUNNING, job.State_SUSPENDED}
+		s.filter.States = describe.StatesWithSteps()
 	} else if s.start && len(s.filter.States) == 0 {
 		s.filter.States = []job.State{job.State_PENDING}
 	}
@@ -109,12 +108,12 @@ func (s *settings) list(p *cli.Process, needs format.Traits, add func(*row)) (*r
 	if err != nil {
 		return nil, err
 	}
-	r := &row{memory: slurm.Memory, labelLimit: defaultLabelLimit}
+	r := &row{memory: slurm.Memory}
 	if s.memoryAsIs {
 		r.memory = func(mib uint64) string { return strconv.FormatUint(mib, 10) + "M" }
 	}
-	if limit, err := strconv.Atoi(p.Getenv("SLURM_BITSTR_LEN")); err == nil {
-		r.labelLimit = limit
+	if r.taskLimit, err = slurm.NewTaskLimit(p); err != nil {
+		return nil, err
 	}
 	emit := func() {
 		if r.position++; r.position == longListing {
@@ -134,7 +133,11 @@ func (s *settings) list(p *cli.Process, needs format.Traits, add func(*row)) (*r
 			}
 		}
 		for _, j := range page.Jobs {
-			if wanted(j) {
+			switch {
+			case !wanted(j):
+			case s.steps:
+				s.unfoldSteps(r, j, emit)
+			default:
 				s.unfold(r, j, emit)
 			}
 		}
@@ -160,10 +163,23 @@ func (s *settings) selector(p *cli.Process) (func(*job.Job) bool, error) {
 	visible := func(partition string) bool { return !slices.Contains(hidden, partition) }
 	listed := func(l *job.License) bool { return slices.Contains(s.licenses, l.Name) }
 	return func(j *job.Job) bool {
-		return !s.matchNothing && (!s.notMine || j.Spec.Uid != me) &&
+		return (!s.notMine || j.Spec.Uid != me) &&
 			(hidden == nil || slices.ContainsFunc(slurm.List(j.Partition()), visible)) &&
 			(len(s.licenses) == 0 || slices.ContainsFunc(j.Spec.Shape.GetLicenses(), listed))
 	}, nil
+}
+
+// unfoldSteps makes r each of a job's steps, and calls emit. Slurm's squeue puts
+// the script last.
+func (s *settings) unfoldSteps(r *row, j *job.Job, emit func()) {
+	steps := describe.LiveSteps(j, &s.choice)
+	if len(steps) > 0 && steps[0].ID == slurm.BatchStep {
+		steps = append(steps[1:], steps[0])
+	}
+	for i := range steps {
+		r.Job, r.step = j, &steps[i]
+		emit()
+	}
 }
 
 // unfold makes r each of the rows that one record stands for, and calls emit.
