@@ -1,6 +1,12 @@
 package commands
 
-import "quad/internal/cli"
+import (
+	"quad/internal/cli"
+	"quad/internal/cli/slurm/salloc"
+	"quad/internal/cli/slurm/srun"
+)
 
 // stepCommands start and reach job steps.
-func stepCommands() []cli.Command { return nil }
+func stepCommands() []cli.Command {
+	return []cli.Command{srun.Command, salloc.Command}
+}

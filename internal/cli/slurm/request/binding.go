@@ -4,12 +4,24 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"quad/internal/job"
 )
 
 // The options in this file say how a job's steps lay out and bind their tasks.
 // They are checked here, and reach the steps as variables.
 
 func (r *Request) pass(name, value string) { r.Variables = append(r.Variables, name+"="+value) }
+
+// Variable returns the value that the options gave one of the request's Variables.
+func (r *Request) Variable(name string) string {
+	for _, entry := range slices.Backward(r.Variables) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
 
 // The words of each kind of binding. One that ends in ":" takes a value.
 const (
@@ -66,12 +78,13 @@ func (r *Request) setHint(value string) error {
 }
 
 // setDistribution reads "NODES[:SOCKETS[:CORES]][,Pack|NoPack]" or "plane=SIZE".
-func (r *Request) setDistribution(value string) error {
+func (r *Request) setDistribution(value string) (err error) {
 	lower := strings.ToLower(value)
 	if size, ok := strings.CutPrefix(lower, "plane="); ok {
 		r.pass("SLURM_DISTRIBUTION", "plane")
 		r.pass("SLURM_DIST_PLANESIZE", size)
-		_, err := ParseCount(size)
+		r.Distribution = job.StepShape_PLANE
+		r.PlaneSize, err = ParseCount(size)
 		return err
 	}
 	for item := range strings.SplitSeq(lower, ",") {
@@ -83,6 +96,9 @@ func (r *Request) setDistribution(value string) error {
 				return fmt.Errorf("%.40q is not a supported distribution; use block, cyclic or plane=SIZE, or a pair such as block:cyclic", value)
 			}
 		}
+	}
+	if r.Distribution = job.StepShape_BLOCK; strings.HasPrefix(lower, "cyclic") {
+		r.Distribution = job.StepShape_CYCLIC
 	}
 	r.pass("SLURM_DISTRIBUTION", value)
 	return nil

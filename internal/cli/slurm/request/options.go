@@ -106,6 +106,8 @@ var Options = option.Table[Request]{
 		Set: func(r *Request, v string) (err error) { r.gpusPerSocket, err = ParseGPUs(v); return err }},
 	{Long: "gpus-per-task", Arg: "[TYPE:]N", Env: "SBATCH_GPUS_PER_TASK", Help: "GPUs for each task",
 		Set: func(r *Request, v string) (err error) { r.gpusPerTask, err = ParseGPUs(v); return err }},
+	{Long: "gpu-memory", Arg: "SIZE", Env: "SBATCH_GPU_MEMORY", Help: "the smallest GPUs with this much memory each; one unless a count is given",
+		Set: (*Request).setGPUMemory},
 	{Long: "cpus-per-gpu", Arg: "N", Env: "SBATCH_CPUS_PER_GPU", Help: "CPUs for each GPU",
 		Set: (*Request).setCPUsPerGPU},
 	{Long: "ntasks-per-gpu", Arg: "N", Help: "tasks for each GPU",
@@ -232,6 +234,9 @@ var Options = option.Table[Request]{
 }
 
 const (
+	// NoHeterogeneousJobs answers a ":" between the components of a job.
+	NoHeterogeneousJobs = "heterogeneous jobs are not supported; submit each component as a job of its own"
+
 	noBurstBuffers = "there are no burst buffers; copy the data in the script"
 	noContainers   = "jobs do not start in containers; call apptainer or podman in the script"
 	noSpecialCores = "no cores are set aside for the system; use --exclusive, and run fewer tasks"

@@ -37,6 +37,9 @@ type Request struct {
 	// Variables is NAME=value entries for the job's environment, which carry
 	// options to its steps. Of two with one name, the later counts.
 	Variables []string
+	// Distribution and PlaneSize are how a step deals out its tasks.
+	Distribution job.StepShape_Distribution
+	PlaneSize    uint32
 
 	source       int
 	memory, cpus rivals
@@ -117,6 +120,9 @@ func (r *Request) settleGPUs() error {
 	onSockets := min(uint64(r.gpusPerSocket.Count)*uint64(shape.SocketsPerNode), MaxCount)
 	shape.Gpus, shape.GpusPerTask = r.gpus.Count, r.gpusPerTask.Count
 	shape.GpusPerNode = max(r.gres.Count, r.gpusPerNode.Count, uint32(onSockets))
+	if shape.GpuMemory > 0 && shape.Gpus == 0 && shape.GpusPerNode == 0 && shape.GpusPerTask == 0 {
+		shape.GpusPerNode = 1
+	}
 	switch {
 	case r.gpusPerSocket.Count > 0 && shape.SocketsPerNode == 0:
 		return errors.New("--gpus-per-socket needs --sockets-per-node; add it, or use --gpus-per-node")
@@ -131,6 +137,13 @@ func (r *Request) setMemory(name string, basis job.MemoryBasis, value string) (e
 	r.Shape.MemoryBasis = basis
 	if r.Shape.Memory, err = resource.ParseMemory(value); err == nil && r.Shape.Memory == 0 {
 		r.Shape.MemoryBasis = job.MemoryBasis_PER_NODE // zero of anything means all of the node's
+	}
+	return err
+}
+
+func (r *Request) setGPUMemory(value string) (err error) {
+	if r.Shape.GpuMemory, err = resource.ParseMemory(value); err == nil && r.Shape.GpuMemory == 0 {
+		err = errors.New("the size must be above zero, such as 20G; leave the option out for any GPU")
 	}
 	return err
 }
@@ -209,6 +222,19 @@ func (r *Request) setDependencies(value string) (err error) {
 	}
 	if n := len(r.Submit.Dependencies.List); n > job.MaxDependencies {
 		return fmt.Errorf("%d dependencies are over the limit of %d; depend on an array, or on a job that waits for the others", n, job.MaxDependencies)
+	}
+	return nil
+}
+
+// SetOpenMode reads what happens to an output file that exists.
+func (r *Request) SetOpenMode(value string) error {
+	switch strings.ToLower(value) {
+	case "append", "a":
+		r.Launch.OpenMode = job.OpenMode_APPEND
+	case "truncate", "trunc", "t":
+		r.Launch.OpenMode = job.OpenMode_TRUNCATE
+	default:
+		return fmt.Errorf("%.40q is neither append nor truncate", value)
 	}
 	return nil
 }

@@ -38,6 +38,8 @@ func TestShapes(t *testing.T) {
 		"-N1k":                               {MinNodes: 1024, MaxNodes: 1024},
 		"-N4 -n2":                            {MinNodes: 2, MaxNodes: 2, Tasks: 2},
 		"-N2-4 --use-min-nodes":              {MinNodes: 2, MaxNodes: 2},
+		"--gpu-memory=20G":                   {GpuMemory: 20480, GpusPerNode: 1},
+		"--gpu-memory=20G -G2":               {GpuMemory: 20480, Gpus: 2},
 		"--mem=0":                            {MemoryBasis: job.MemoryBasis_PER_NODE},
 		"--mem=1G --mem=2G":                  {MemoryBasis: job.MemoryBasis_PER_NODE, Memory: 2048},
 		"--mem-per-cpu=1G < --mem=2G":        {MemoryBasis: job.MemoryBasis_PER_NODE, Memory: 2048},
@@ -148,6 +150,23 @@ func FuzzValues(f *testing.F) {
 			_, _ = r.Finish()
 			if s := r.Shape; s.MinNodes > s.MaxNodes || max(s.MaxNodes, s.Tasks, s.CpusPerTask, s.Gpus, s.GpusPerNode, s.GpusPerTask) > MaxCount {
 				t.Fatalf("--%s=%q gives %+v", o.Long, value, s)
+			}
+		}
+	})
+}
+
+func FuzzParseExport(f *testing.F) {
+	for _, seed := range []string{"ALL", "A,B='x,y',all", "NIL", ",=,"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		e, err := ParseExport(value)
+		if err != nil {
+			return
+		}
+		for _, item := range e.items {
+			if item == "" || item[0] == '=' || !strings.Contains(value, item) {
+				t.Fatalf("%q gives the item %q", value, item)
 			}
 		}
 	})

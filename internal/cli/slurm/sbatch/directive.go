@@ -8,9 +8,8 @@ import (
 	"unicode/utf8"
 
 	"quad/internal/cli/option"
+	"quad/internal/cli/slurm/request"
 )
-
-const noHeterogeneousJobs = "heterogeneous jobs are not supported; submit each component as a job of its own"
 
 // scan reads a directive's options. Slurm joins all of a script's directives, so
 // that one without its value swallows the next; here each line stands alone.
@@ -29,7 +28,7 @@ func (d directive) scan(table option.Table[settings]) ([]option.Use[settings], e
 	case len(strays) == 0:
 		return uses, nil
 	case strings.EqualFold(strays[0], "hetjob") || strings.EqualFold(strays[0], "packjob") || strays[0] == ":":
-		return nil, errors.New(noHeterogeneousJobs)
+		return nil, errors.New(request.NoHeterogeneousJobs)
 	case len(uses) > 0 && uses[len(uses)-1].Optional && uses[len(uses)-1].Value == "":
 		return nil, fmt.Errorf(`%.40q is not an option; to give --%s a value, join it with "="`, strays[0], uses[len(uses)-1].Long)
 	}

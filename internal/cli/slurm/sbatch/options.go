@@ -14,7 +14,7 @@ import (
 // settings is what the options say.
 type settings struct {
 	*request.Request
-	export     export
+	export     request.Export
 	exportFile string
 	// wrap is the command that stands for a script, if one does.
 	wrap *string
@@ -40,9 +40,9 @@ var batchOptions = option.Table[settings]{
 	{Long: "input", Short: 'i', Arg: "FILE", Env: "SBATCH_INPUT", Help: "read standard input from here",
 		Set: func(s *settings, v string) error { return setFile(&s.Launch.Stdin, v) }},
 	{Long: "open-mode", Arg: "append|truncate", Env: "SBATCH_OPEN_MODE", Help: "what happens to a log that exists",
-		Set: (*settings).setOpenMode},
+		Set: func(s *settings, v string) error { return s.SetOpenMode(v) }},
 	{Long: "export", Arg: "LIST", Env: "SBATCH_EXPORT", Help: "the variables to pass on: ALL, NONE, NIL or NAME[=VALUE],...",
-		Set: func(s *settings, v string) (err error) { s.export, err = parseExport(v); return err }},
+		Set: func(s *settings, v string) (err error) { s.export, err = request.ParseExport(v); return err }},
 	{Long: "export-file", Arg: "FILE|FD", Help: "pass on this file's variables, each ended by a zero byte",
 		Set: func(s *settings, v string) error { return request.SetText(&s.exportFile, v) }},
 	{Long: "get-user-env", Arg: "L", Optional: true, Env: "SBATCH_GET_USER_ENV", Help: "start from the login environment",
@@ -84,18 +84,6 @@ func (s *settings) setArray(value string) (err error) {
 	}
 	s.Submit.Tasks, err = job.ParseIndexes(list)
 	return err
-}
-
-func (s *settings) setOpenMode(value string) error {
-	switch strings.ToLower(value) {
-	case "append", "a":
-		s.Launch.OpenMode = job.OpenMode_APPEND
-	case "truncate", "trunc", "t":
-		s.Launch.OpenMode = job.OpenMode_TRUNCATE
-	default:
-		return fmt.Errorf("%.40q is neither append nor truncate", value)
-	}
-	return nil
 }
 
 func setFile(field *string, value string) error {

@@ -18,7 +18,6 @@ import (
 	"quad/internal/cli/slurm/request"
 	"quad/internal/cli/submit"
 	"quad/internal/job"
-	"quad/internal/timespec"
 )
 
 // Command is sbatch.
@@ -44,14 +43,7 @@ func run(p *cli.Process) error {
 	if err == nil {
 		err = send(p, s)
 	}
-	if _, decided := errors.AsType[cli.Exit](err); err != nil && !decided {
-		// A script can ask for a status that tells sbatch's failure from its job's.
-		if status, _ := strconv.ParseUint(p.Getenv("SLURM_EXIT_ERROR"), 10, 8); status > 0 && status < 255 {
-			p.Complain(err)
-			return cli.Exit(status)
-		}
-	}
-	return err
+	return request.ErrorStatus(p, "SLURM_EXIT_ERROR", err)
 }
 
 // prepare builds the whole request, without calling the controller.
@@ -88,7 +80,7 @@ func readsFile(use option.Use[settings]) bool {
 func findScript(p *cli.Process, s *settings, operands []string) (*script, error) {
 	switch {
 	case len(operands) > 0 && operands[0] == ":":
-		return nil, errors.New(noHeterogeneousJobs)
+		return nil, errors.New(request.NoHeterogeneousJobs)
 	case s.wrap != nil && len(operands) > 0:
 		return nil, fmt.Errorf("--wrap takes no script or arguments, but %.40q follows; quote the whole command, as in --wrap 'echo hello'", operands[0])
 	case s.wrap != nil:
@@ -109,7 +101,7 @@ func (s *settings) complete(p *cli.Process, script *script, operands []string) (
 	}
 	s.Spec.Name = cmp.Or(s.Spec.Name, script.jobName)
 	s.Details.SubmitLine = submit.Line(p)
-	s.Launch.LoginEnvironment = s.Launch.LoginEnvironment || s.export.login
+	s.Launch.LoginEnvironment = s.Launch.LoginEnvironment || s.export.Login
 	s.Submit.Script = script.text
 	if size := s.Spec.SizeVT(); size > job.MaxSpecBytes {
 		return fmt.Errorf("the arguments and options come to %d bytes, over the limit of %d; put long lists in a file that the job reads", size, job.MaxSpecBytes)
@@ -131,7 +123,7 @@ func send(p *cli.Process, s *settings) error {
 		p.Warn("%s", warning)
 	}
 	if s.Submit.TestOnly {
-		reportEstimate(p, reply)
+		request.ReportEstimate(p, reply)
 		return nil
 	}
 	if err := s.announce(p, reply); err != nil || !s.wait {
@@ -162,14 +154,4 @@ func (s *settings) announce(p *cli.Process, reply *api.SubmitReply) error {
 		return fmt.Errorf("job %d was submitted, but its ID could not be printed: %w", reply.Id, err)
 	}
 	return nil
-}
-
-func reportEstimate(p *cli.Process, reply *api.SubmitReply) {
-	a := reply.ExpectedAllocation
-	if a == nil || reply.ExpectedStart == 0 {
-		fmt.Fprintf(p.Stderr, "%s: The job would be accepted, but its start cannot be estimated yet\n", p.Name)
-		return
-	}
-	fmt.Fprintf(p.Stderr, "%s: Job %d to start at %s using %d processors on nodes %s in partition %s\n",
-		p.Name, reply.Id, timespec.Format(reply.ExpectedStart), a.Totals().Cpus, a.NodeList(), a.Partition)
 }

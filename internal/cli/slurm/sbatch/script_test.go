@@ -135,20 +135,3 @@ func FuzzDirectives(f *testing.F) {
 		}
 	})
 }
-
-func FuzzParseExport(f *testing.F) {
-	for _, seed := range []string{"ALL", "A,B='x,y',all", "NIL", ",=,"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, value string) {
-		e, err := parseExport(value)
-		if err != nil {
-			return
-		}
-		for _, item := range e.items {
-			if item == "" || item[0] == '=' || !strings.Contains(value, item) {
-				t.Fatalf("%q gives the item %q", value, item)
-			}
-		}
-	})
-}

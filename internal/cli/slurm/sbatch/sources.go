@@ -7,6 +7,7 @@ import (
 
 	"quad/internal/cli"
 	"quad/internal/cli/option"
+	"quad/internal/cli/slurm/request"
 )
 
 // maxDirectives bounds the work that one script can cause.
@@ -53,7 +54,7 @@ func (r *reader) read(p *cli.Process, s *script, commandLine []option.Use[settin
 		}
 	}
 	r.NextSource()
-	if err := r.apply(r.table.FromEnv(variables(p)), "the environment"); err != nil {
+	if err := r.apply(r.table.FromEnv(request.Variables(p, "SBATCH_")), "the environment"); err != nil {
 		return err
 	}
 	r.NextSource()
@@ -85,28 +86,6 @@ func (r *reader) applyDirective(s *script, d directive) error {
 		}
 	}
 	return r.apply(uses, s.at(d.line))
-}
-
-// variables looks up the options' variables, and the other names that two have.
-func variables(p *cli.Process) func(string) (string, bool) {
-	// Few variables are options, and there are many options to look up.
-	relevant := &cli.Process{}
-	for _, entry := range p.Env {
-		if strings.HasPrefix(entry, "SBATCH_") || strings.HasPrefix(entry, "SLURM_") {
-			relevant.Env = append(relevant.Env, entry)
-		}
-	}
-	return func(name string) (string, bool) {
-		value, set := relevant.LookupEnv(name)
-		switch {
-		case set:
-		case name == "SBATCH_CLUSTERS":
-			return relevant.LookupEnv("SLURM_CLUSTERS")
-		case name == "SBATCH_HINT" && relevant.Getenv("SLURM_JOB_ID") == "": // in a job, it is for that job's steps
-			return relevant.LookupEnv("SLURM_HINT")
-		}
-		return value, set
-	}
 }
 
 // checkOutline speaks up about the lines that look like directives, and are not.
@@ -149,10 +128,6 @@ func (r *reader) report(p *cli.Process) {
 		return
 	}
 	for _, g := range r.given {
-		text := "--" + g.use.Long
-		if g.use.Value != "" {
-			text += "=" + g.use.Value
-		}
-		fmt.Fprintf(p.Stderr, "%s: %s\n", p.Name, cli.Printable(text+" (from "+g.origin+")"))
+		request.ReportUse(p, g.use, g.origin)
 	}
 }
