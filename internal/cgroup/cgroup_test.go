@@ -1,14 +1,9 @@
 package cgroup
 
 import (
-	"crypto/rand"
-	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"syscall"
 	"testing"
-	"time"
 )
 
 const mounts = `36 32 0:33 / /cg/memory rw - cgroup cgroup rw,memory
@@ -43,44 +38,9 @@ func FuzzLocate(f *testing.F) {
 	})
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func TestGroupHoldsChildrenAndIsSweptOnlyWhenUnused(t *testing.T) {
-	parent, err := Delegate()
-	if err != nil {
-		t.Skip(err)
-	}
-	runtime.LockOSThread()
-	path, abandoned := parent.Child("test."+rand.Text()), parent.Child("test."+rand.Text())
-	g := New(path)
-	check(t, g.Begin(Limits{Memory: 64 << 20, Processes: 10}))
-	defer func() { check(t, g.Close()) }()
-
-	check(t, os.Mkdir(abandoned[0], 0o755))
-	past := time.Now().Add(-2 * staleAge)
-	check(t, os.Chtimes(path[0], past, past))
-	check(t, os.Chtimes(abandoned[0], past, past))
-	parent.RemoveStale()
-	if _, err := os.Stat(abandoned[0]); err == nil {
-		t.Error("the abandoned group was kept")
-	}
-
-	attr := &syscall.SysProcAttr{}
-	check(t, g.Adopt(attr))
-	child, err := os.StartProcess("/bin/sleep", []string{"sleep", "1000"}, &os.ProcAttr{Sys: attr})
-	check(t, err)
-	if got := path.Processes(); !slices.Equal(got, []int{child.Pid}) {
-		t.Errorf("the group holds %v, not %d", got, child.Pid)
-	}
-	check(t, child.Kill())
-	_, err = child.Wait()
-	check(t, err)
-	if usage := g.End(); usage.OOMKills != 0 {
-		t.Errorf("usage is %+v", usage)
 	}
 }

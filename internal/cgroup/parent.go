@@ -20,9 +20,10 @@ import (
 const (
 	// namePrefix starts the name of every group that holds jobs.
 	namePrefix = "quad."
-	// daemonLeaf holds the daemons in version 2, where a group that gives
-	// controllers to its children may hold no process itself.
-	daemonLeaf = "quad-daemons"
+	// daemonLeaf holds the daemons, and whatever shared their group, in version 2,
+	// where a group that gives controllers to its children may hold no process itself.
+	daemonLeaf      = "quad-daemons"
+	maxVacateRounds = 20
 	// staleAge is far longer than it takes a new group's maker to lock it.
 	staleAge = time.Minute
 )
@@ -96,8 +97,12 @@ func delegateUnified(dir string) (Parent, error) {
 	if err := writable(dir); err != nil {
 		return nil, err
 	}
+	if !slices.Contains(strings.Fields(get(dir, "cgroup.controllers")), "memory") {
+		return nil, fmt.Errorf("cgroup %s was not given the memory controller; write +memory to cgroup.subtree_control in the groups above it", dir)
+	}
 	err := set(dir, "cgroup.subtree_control", "+memory")
-	if errors.Is(err, unix.EBUSY) {
+	// A process may fork between being listed and being moved.
+	for round := 0; errors.Is(err, unix.EBUSY) && round < maxVacateRounds; round++ {
 		if err = vacate(dir); err == nil {
 			err = set(dir, "cgroup.subtree_control", "+memory")
 		}
@@ -111,14 +116,12 @@ func delegateUnified(dir string) (Parent, error) {
 	return Parent{dir}, nil
 }
 
-// vacate moves a group's processes to a leaf, provided that all are Quad's.
+// vacate moves a group's processes to a leaf, where the same limits bind them.
+// A group that systemd keeps for other programs is not Quad's to rearrange.
 func vacate(dir string) error {
 	pids := members(dir)
-	for _, pid := range pids {
-		name, err := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
-		if err == nil && pid != os.Getpid() && !slices.Contains([]string{"quad\n", "quadd\n", "quad-shepherd\n"}, string(name)) {
-			return fmt.Errorf("%s is shared with process %d; start Quad under \"systemd-run --scope -p Delegate=yes\"", dir, pid)
-		}
+	if foreign := slices.IndexFunc(pids, isForeign); foreign >= 0 && has("/run/systemd", "system") {
+		return fmt.Errorf("%s is shared with process %d; start Quad under \"systemd-run --scope -p Delegate=yes\"", dir, pids[foreign])
 	}
 	leaf := filepath.Join(dir, daemonLeaf)
 	if err := os.MkdirAll(leaf, 0o755); err != nil {
@@ -130,6 +133,11 @@ func vacate(dir string) error {
 		}
 	}
 	return nil
+}
+
+func isForeign(pid int) bool {
+	name := strings.TrimSpace(get("/proc/"+strconv.Itoa(pid), "comm")) // empty if it has gone
+	return pid != os.Getpid() && !slices.Contains([]string{"", "quad", "quadd", "quad-shepherd", "quad-pmix"}, name)
 }
 
 // Version is 1 or 2.

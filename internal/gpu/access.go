@@ -8,29 +8,9 @@ import (
 	"quad/internal/node"
 )
 
-// match finds the device behind each of a node's GPUs, as an index into
-// Devices, or -1. It goes by UUID, then by type, and then, unless the node
-// declares more than the machine has, by order.
-func (inv Inventory) match(declared []*node.GPU) []int {
-	matched := slices.Repeat([]int{-1}, len(declared))
-	for _, same := range []func(want, have *node.GPU) bool{
-		func(want, have *node.GPU) bool { return want.Uuid == have.Uuid },
-		func(want, have *node.GPU) bool { return want.Type == have.Type },
-		func(_, _ *node.GPU) bool { return len(declared) <= len(inv.Devices) },
-	} {
-		for i, want := range declared {
-			for d, device := range inv.Devices {
-				if matched[i] < 0 && len(device.Files) > 0 && same(want, device.GPU) && !slices.Contains(matched, d) {
-					matched[i] = d
-				}
-			}
-		}
-	}
-	return matched
-}
-
 // Access says what a job may see, given indexes into its node's GPUs, and
-// whether the node can keep it from the other devices.
+// whether the node can keep it from the other devices. One of the node's GPUs
+// is the device that has its UUID.
 func (inv Inventory) Access(declared []*node.GPU, given []uint32, confined bool) *Access {
 	if len(inv.files) == 0 {
 		return nil
@@ -39,13 +19,10 @@ func (inv Inventory) Access(declared []*node.GPU, given []uint32, confined bool)
 	if confined {
 		access.Denied = slices.Clone(inv.files)
 	}
-	if len(given) == 0 {
-		return access
-	}
-	matched, numbered := inv.match(declared), confined
-	for d, device := range inv.Devices {
-		index := slices.Index(matched, d)
-		if index < 0 || !slices.Contains(given, uint32(index)) {
+	numbered := confined
+	for _, device := range inv.Devices {
+		index := slices.IndexFunc(declared, func(g *node.GPU) bool { return g.Uuid == device.Uuid })
+		if index < 0 || len(device.Files) == 0 || !slices.Contains(given, uint32(index)) {
 			continue
 		}
 		access.Gpus = append(access.Gpus, &Visible{Index: uint32(index), Uuid: device.Uuid, Name: device.Uuid})

@@ -13,7 +13,7 @@ import (
 )
 
 // smiTimeout allows for a driver that has to wake eight cards first.
-const smiTimeout = 30 * time.Second
+const smiTimeout = 20 * time.Second
 
 // SMI runs nvidia-smi. A faulty card can hang that program beyond the reach of
 // SIGKILL, so a call never waits for it to die, and none starts until it has.
