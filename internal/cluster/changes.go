@@ -7,6 +7,7 @@ import (
 	"quad/internal/api"
 	"quad/internal/job"
 	"quad/internal/node"
+	"quad/internal/workspace"
 )
 
 // Changes is what has happened since they were last taken.
@@ -24,6 +25,9 @@ type Changes struct {
 	Steps           []*job.Step
 	Nodes           []*node.Node
 	PartitionStates map[string]node.Partition_State
+	// Records and Usage replace the stored ones, unless they are nil.
+	Records *Records
+	Usage   *workspace.Usage
 
 	// Events may be made known once the rest is stored.
 	Events []Event
@@ -34,7 +38,8 @@ type Changes struct {
 
 // NeedStoring reports whether there is anything but orders.
 func (ch *Changes) NeedStoring() bool {
-	return len(ch.Specs)+len(ch.Queued)+len(ch.Left)+len(ch.History)+len(ch.Steps)+len(ch.Nodes)+len(ch.PartitionStates) > 0
+	return len(ch.Specs)+len(ch.Queued)+len(ch.Left)+len(ch.History)+len(ch.Steps)+len(ch.Nodes)+len(ch.PartitionStates) > 0 ||
+		ch.Records != nil || ch.Usage != nil
 }
 
 // outbox gathers Changes. A job that changes many times is written once.
@@ -76,5 +81,6 @@ func (c *Cluster) TakeChanges() *Changes {
 		}
 	}
 	c.outbox = outbox{}
+	c.offerUsage(&changes)
 	return &changes
 }

@@ -18,6 +18,7 @@ import (
 	"quad/internal/node"
 	"quad/internal/sched"
 	"quad/internal/site"
+	"quad/internal/workspace"
 )
 
 // Cluster holds the jobs that have not ended. Those that have are in the store,
@@ -30,11 +31,26 @@ type Cluster struct {
 
 	machines        map[string]*machine
 	partitionStates map[string]node.Partition_State
-	// layout is the nodes and partitions as the scheduler was told of them.
+	// layout is the nodes, partitions and policy as the scheduler was told of them.
 	layout sched.Config
-	sched  *sched.Scheduler
+	// nodesShared means that a view has the layout's list of nodes, which must then be copied to be changed.
+	nodesShared bool
+	sched       *sched.Scheduler
 	// stale means that the layout has changed since the scheduler was built.
 	stale bool
+
+	records Records
+	// tree is the records and the settings' licences.
+	tree *workspace.Tree
+	// maintenance has each partition's maintenance reservations.
+	maintenance map[string][]*workspace.Reservation
+	// calendarAt is when the records next need attention, or zero. Owners have
+	// had the notices that were due up to noticesUntil.
+	calendarAt, noticesUntil int64
+	// What decides when usage is next stored.
+	usageIsDue      bool
+	usageStoredAt   int64
+	endedSinceUsage int
 
 	// The jobs, and the indexes that put keeps in step with them.
 	jobs       map[job.ID]*job.Job
@@ -87,11 +103,21 @@ type Saved struct {
 	PartitionStates map[string]node.Partition_State
 	// Tallies has the ended tasks of each array in Jobs.
 	Tallies map[job.ID]*job.Tally
+
+	// Records and Usage are zero until they have first been stored.
+	Records Records
+	Usage   *workspace.Usage
+	// Uncharged are the attempts that have ended since the instant of Usage.
+	Uncharged []*job.Job
+	// Lessons are recent attempts for the responsive policy to learn from again,
+	// in the order in which they ended.
+	Lessons []*job.Job
 }
 
 // Load builds a cluster from what was saved. No node responds until its agent
 // says hello, and a node's time to do so starts now: an outage of the
-// controller counts against nobody.
+// controller counts against nobody. If the settings may have changed since it
+// was saved, Check it.
 func Load(settings *site.Settings, saved Saved, now int64) *Cluster {
 	c := &Cluster{
 		id:              saved.ID,
@@ -107,12 +133,21 @@ func Load(settings *site.Settings, saved Saved, now int64) *Cluster {
 		steps:           map[job.ID][]*job.Step{},
 		samples:         map[job.ID]map[sampleKey]*job.Usage{},
 		dependents:      map[target][]job.ID{},
+		records:         saved.Records,
+		// Giving a notice makes the usage due, so its instant is not before the last.
+		noticesUntil:    saved.Usage.GetAsOf(),
+		usageStoredAt:   saved.Usage.GetAsOf(),
+		endedSinceUsage: len(saved.Uncharged),
 	}
 	maps.Copy(c.partitionStates, saved.PartitionStates)
 	for _, n := range saved.Nodes {
 		c.addMachine(n)
 	}
-	c.configure(settings)
+	tree, err := treeOf(saved.Records.Records, settings)
+	if err != nil {
+		tree = workspace.InitialTree() // Check reports it
+	}
+	c.configure(settings, tree)
 	for _, j := range saved.Jobs {
 		if j.ArrayId != 0 && c.arrays[j.ArrayId] == nil {
 			c.arrays[j.ArrayId] = newArray(saved.Tallies[j.ArrayId])
@@ -124,6 +159,15 @@ func Load(settings *site.Settings, saved Saved, now int64) *Cluster {
 		c.steps[s.Run.Job] = append(c.steps[s.Run.Job], s)
 	}
 	c.followUps = nil // what was saved had been followed up
+	c.buildLayout()
+	cfg := c.layout
+	cfg.Usage = saved.Usage
+	c.sched = sched.New(cfg)
+	c.replay(saved.Usage.GetAsOf(), saved.Uncharged)
+	for _, j := range saved.Lessons {
+		c.sched.Learn(j)
+	}
+	c.fillScheduler()
 	c.endStrays()
 	return c
 }
@@ -135,6 +179,11 @@ func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
 // Advance moves the clock forward, and does what has come due.
 func (c *Cluster) Advance(now int64) {
 	c.now = max(c.now, now)
+	c.sched.Advance(c.now)
+	if c.calendarAt != 0 && c.calendarAt <= c.now {
+		c.tendCalendar()
+	}
+	c.noticesUntil = c.now
 	for {
 		next, ok := c.alarms.Min()
 		if !ok || next.at > c.now {
@@ -150,10 +199,10 @@ func (c *Cluster) Advance(now int64) {
 	}
 }
 
-// NextAlarm is the next instant at which Advance has work, or zero for none.
+// NextAlarm is the next instant at which Advance or Schedule has work, or zero for none.
 func (c *Cluster) NextAlarm() int64 {
 	next, _ := c.alarms.Min()
-	return next.at
+	return earlier(earlier(next.at, c.calendarAt), c.scheduler().NextAlarm())
 }
 
 // alarm is an instant at which a job or a node needs attention.
@@ -167,14 +216,18 @@ func (a alarm) less(b alarm) bool {
 	return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.job, b.job), cmp.Compare(a.node, b.node)) < 0
 }
 
-// Schedule starts every job that can start now.
+// Schedule starts every job that can start now, and preempts those that must make room.
 func (c *Cluster) Schedule() {
 	for {
-		id, allocation, ok := c.scheduler().Next(c.now)
-		if !ok {
+		if id, allocation, ok := c.scheduler().Next(c.now); ok {
+			c.start(c.jobs[id], allocation)
+		} else if decisions := c.sched.Preemptions(); len(decisions) > 0 {
+			for _, decision := range decisions {
+				c.preempt(decision)
+			}
+		} else {
 			return
 		}
-		c.start(c.jobs[id], allocation)
 		c.followUp()
 	}
 }

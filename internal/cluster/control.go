@@ -253,6 +253,10 @@ func (c *Cluster) requeue(caller Caller, held bool, past Past) action {
 				WithHint("allow it with scontrol update JobId=%s Requeue=1", j.Label())
 		case j.State == job.State_PENDING || j.WaitingTasks != nil || (j.State.Ended() && c.jobs[j.Id] != nil):
 			return nil, wrongState(j, "requeued")
+		case j.State.Ended():
+			if err := c.scheduler().AdmitCount(nil, j.Spec, 1); err != nil {
+				return nil, err
+			}
 		}
 		stop := &job.Stop{State: job.State_REQUEUED, Uid: &caller.UID, Message: "requeued by " + caller.User, Requeue: true}
 		if held && j.Hold != job.Hold_HELD_BY_ADMIN {
@@ -306,6 +310,7 @@ func (c *Cluster) suspend(suspend bool) action {
 			return nil, wrongState(j, verb)
 		}
 		return func(j *job.Job) {
+			c.usageIsDue = true // the record keeps how long it was suspended, but not when
 			c.endSuspension(j)
 			if j.State = to; suspend {
 				j.SuspendedAt = c.now

@@ -3,6 +3,7 @@ package cluster
 import (
 	"quad/internal/job"
 	"quad/internal/node"
+	"quad/internal/workspace"
 )
 
 // Event is something that people or programs outside may want to hear of.
@@ -14,6 +15,7 @@ type Event struct {
 	// Progress is the whole of an array that has ended.
 	Progress *job.Progress
 	Node     *node.Node
+	Condo    *workspace.Condo
 }
 
 // EventKind says what happened.
@@ -34,6 +36,8 @@ const (
 	NodeChanged
 	// NodeLost means that it has been silent for too long.
 	NodeLost
+	// TermEnding means that a condo's term has 90 days left, or was set to end sooner.
+	TermEnding
 )
 
 func (c *Cluster) note(e Event) {

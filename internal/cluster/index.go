@@ -75,6 +75,7 @@ func (c *Cluster) tellScheduler(old, j *job.Job) {
 	if c.stale {
 		return // the next one is built from the records
 	}
+	c.sched.Track(old, j)
 	if eligible(j) {
 		c.sched.Enqueue(j)
 	} else if eligible(old) {

@@ -11,9 +11,11 @@ import (
 	"quad/internal/refusal"
 	"quad/internal/sched"
 	"quad/internal/site"
+	"quad/internal/workspace"
 )
 
-// Reconfigure adopts new settings, unless they drop a node that has jobs.
+// Reconfigure adopts new settings, unless they drop a node that has jobs or
+// contradict the records.
 func (c *Cluster) Reconfigure(settings *site.Settings) error {
 	kept := map[string]bool{}
 	for _, n := range settings.Nodes {
@@ -25,20 +27,25 @@ func (c *Cluster) Reconfigure(settings *site.Settings) error {
 				WithHint("drain it first, and wait for them to end")
 		}
 	}
-	c.configure(settings)
+	tree, err := c.checkSettings(settings)
+	if err != nil {
+		return err
+	}
+	c.configure(settings, tree)
+	c.usageIsDue = true
 	return nil
 }
 
-func (c *Cluster) configure(settings *site.Settings) {
+func (c *Cluster) configure(settings *site.Settings, tree *workspace.Tree) {
 	c.settings, c.stale = settings, true
 	dropped := maps.Clone(c.machines)
-	for _, declared := range settings.Nodes {
+	for place, declared := range settings.Nodes {
 		delete(dropped, declared.Name)
 		m := c.machines[declared.Name]
 		if m == nil {
 			m = c.addMachine(&node.Node{Name: declared.Name})
 		}
-		m.declared = declared
+		m.declared, m.place = declared, place
 		c.changeNode(m, func(n *node.Node) {
 			n.Features, n.Weight, n.Partitions = declared.Features, declared.Weight, declared.Partitions
 		})
@@ -52,6 +59,7 @@ func (c *Cluster) configure(settings *site.Settings) {
 		c.alarms.Delete(m.timeout)
 		delete(c.machines, name)
 	}
+	c.setTree(tree)
 }
 
 func (c *Cluster) sendSite(m *machine) {
@@ -120,7 +128,20 @@ func (c *Cluster) scheduler() *sched.Scheduler {
 	if !c.stale {
 		return c.sched
 	}
-	c.layout = sched.Config{}
+	c.buildLayout()
+	cfg := c.sched.Resume(c.layout)
+	cfg.Tree = c.tree // the settings may have changed its licences
+	c.sched = sched.New(cfg)
+	c.sched.Advance(c.now)
+	c.fillScheduler()
+	return c.sched
+}
+
+func (c *Cluster) buildLayout() {
+	c.layout = sched.Config{Policy: c.settings.Policy, Tree: c.tree}
+	for _, declared := range c.settings.Nodes {
+		c.layout.Nodes = append(c.layout.Nodes, c.machines[declared.Name].Node)
+	}
 	for _, declared := range c.settings.Partitions {
 		p := *declared
 		if state, changed := c.partitionStates[p.Name]; changed {
@@ -131,21 +152,22 @@ func (c *Cluster) scheduler() *sched.Scheduler {
 		}
 		c.layout.Partitions = append(c.layout.Partitions, &p)
 	}
-	c.sched, c.stale = sched.New(c.currentLayout()), false
+}
+
+// fillScheduler tells a new scheduler of every job.
+func (c *Cluster) fillScheduler() {
+	c.stale = false
 	for j := range c.queue.All() {
 		c.tellScheduler(nil, j)
 	}
-	return c.sched
 }
 
-// currentLayout is the layout with the nodes as they are now.
-func (c *Cluster) currentLayout() sched.Config {
-	if c.layout.Nodes == nil {
-		for _, declared := range c.settings.Nodes {
-			c.layout.Nodes = append(c.layout.Nodes, c.machines[declared.Name].Node)
-		}
+// relist puts a node's new record in the layout.
+func (c *Cluster) relist(m *machine) {
+	if c.nodesShared {
+		c.layout.Nodes, c.nodesShared = slices.Clone(c.layout.Nodes), false
 	}
-	return c.layout
+	c.layout.Nodes[m.place] = m.Node
 }
 
 // memoryPerCPU is the most that every CPU of the partition can have at once.

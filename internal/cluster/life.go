@@ -122,7 +122,7 @@ func nodeFailure(j *job.Job, format string, args ...any) *job.Stop {
 	return &job.Stop{
 		State:   job.State_NODE_FAIL,
 		Message: fmt.Sprintf(format, args...),
-		Requeue: j.Spec.Kind == job.Kind_BATCH && j.Spec.Details.GetRequeue() && j.Attempt < maxAutomaticRequeues,
+		Requeue: mayRequeue(j) && j.Attempt < maxAutomaticRequeues,
 	}
 }
 
@@ -141,11 +141,15 @@ func (c *Cluster) finish(j *job.Job) {
 	c.outbox.History = append(c.outbox.History, j)
 	if j.Superseded {
 		c.settle(c.nextAttempt(j, cmp.Or(j.Stop.Hold, j.Hold)))
+	} else if c.jobs[j.Id] != nil { // tasks just detached were never put
+		c.drop(j.Id)
+	}
+	if j.Allocation != nil {
+		c.sched.Learn(j)
+	}
+	if j.Superseded {
 		c.later(func() { c.offerNext(j.ArrayId) })
 		return
-	}
-	if c.jobs[j.Id] != nil { // tasks just detached were never put
-		c.drop(j.Id)
 	}
 	if a := c.arrays[j.ArrayId]; a != nil {
 		a.ended.Add(j)

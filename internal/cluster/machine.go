@@ -19,6 +19,8 @@ type machine struct {
 	// Node is replaced, never changed: views share it.
 	*node.Node
 	declared *node.Node
+	// place is its index among the settings' nodes, and the layout's.
+	place int
 	// jobs are the active jobs that have a share of it.
 	jobs map[job.ID]struct{}
 	// timeout rings when a silent node has been waited for long enough.
@@ -64,10 +66,12 @@ func (c *Cluster) changeNode(m *machine, change func(*node.Node)) {
 	if n.Drain != old.Drain || n.Down != old.Down {
 		c.note(Event{Kind: NodeChanged, Node: &n})
 	}
-	if !c.stale && n.Available() != old.Available() {
+	if c.stale {
+		return
+	}
+	if c.relist(m); n.Available() != old.Available() {
 		c.sched.SetAvailable(n.Name, n.Available())
 	}
-	c.layout.Nodes = nil
 }
 
 // stored is the part of a node that the settings do not give, and that outlasts a restart.

@@ -10,10 +10,8 @@ import (
 	"quad/internal/job"
 	"quad/internal/refusal"
 	"quad/internal/timespec"
+	"quad/internal/workspace"
 )
-
-// defaultQOS is the one quality of service that every site has.
-const defaultQOS = "normal"
 
 // Submit queues a job or an array. The request's spec, whose Launch must already
 // have the digests of the script and environment, becomes the cluster's.
@@ -52,7 +50,6 @@ func (c *Cluster) Consider(caller Caller, request *api.SubmitRequest, past Past)
 		}
 		spec.Details.Requeue = new(false)
 	}
-	spec.Qos = cmp.Or(spec.Qos, defaultQOS)
 	if err := c.describeArray(spec, request.Tasks); err != nil {
 		return nil, nil, err
 	}
@@ -76,7 +73,10 @@ func (c *Cluster) Consider(caller Caller, request *api.SubmitRequest, past Past)
 		return nil, nil, refusal.New(refusal.Code_QueueFull, "the queue holds %d jobs, and %d more would pass its limit of %d", queued, j.Count(), most).
 			WithHint("submit again when some have ended, or ask an administrator to raise jobs.max_jobs")
 	}
-	return j, warnings, nil
+	if err := c.scheduler().AdmitCount(nil, spec, j.Count()); err != nil {
+		return nil, nil, err
+	}
+	return j, append(warnings, c.termWarnings(spec)...), nil
 }
 
 func (c *Cluster) keepSpec(spec *job.Spec) {
@@ -111,6 +111,9 @@ func checkPrivileges(caller Caller, old, spec *job.Spec) error {
 	case spec.Nice < min(old.Nice, 0):
 		return refusal.New(refusal.Code_Denied, "Access/permission denied: only an administrator may give a negative nice value").
 			WithHint("give your other jobs a positive one instead")
+	case spec.Priority != old.Priority:
+		return refusal.New(refusal.Code_Denied, "Access/permission denied: only an administrator may set a job's priority").
+			WithHint("to order your own jobs, give the later ones a positive nice value")
 	case spec.Details.AdminComment != old.Details.GetAdminComment():
 		return refusal.New(refusal.Code_Denied, "Access/permission denied: only an administrator may set the administrator's comment")
 	}
@@ -125,6 +128,7 @@ func (c *Cluster) admit(caller Caller, spec *job.Spec) (warnings []string, err e
 	if warnings, err = c.scheduler().Admit(spec); err != nil {
 		return nil, err
 	}
+	spec.Qos = cmp.Or(spec.Qos, workspace.NormalQOS)
 	isMember := func(group string) bool { return slices.Contains(caller.Groups, group) }
 	for _, p := range c.layout.Partitions {
 		if len(p.AllowGroups) > 0 && !caller.Admin && slices.Contains(spec.Partitions, p.Name) && !slices.ContainsFunc(p.AllowGroups, isMember) {

@@ -35,6 +35,11 @@ func (c *Cluster) update(caller Caller, u *api.JobUpdate, past Past) (action, er
 			}
 			revised[from] = spec
 		}
+		if spec := revised[from]; !active(j) && (spec.Account != j.Spec.Account || spec.Qos != j.Spec.Qos || len(u.Partitions) > 0) {
+			if err := c.scheduler().AdmitCount(j.Spec, spec, j.Count()); err != nil {
+				return nil, err
+			}
+		}
 		return func(j *job.Job) {
 			limit := newTimeLimit(j.TimeLimit(), u)
 			if j.Spec = revised[from]; j.Spec.Id == 0 {
@@ -109,7 +114,7 @@ func (c *Cluster) revise(caller Caller, j *job.Job, u *api.JobUpdate) (*job.Spec
 	setIfGiven(&spec.Account, u.Account)
 	setIfGiven(&spec.Qos, u.Qos)
 	setIfGiven(&spec.Nice, u.Nice)
-	spec.Qos = cmp.Or(spec.Qos, defaultQOS)
+	setIfGiven(&spec.Priority, u.Priority)
 	spec.TimeLimit = newTimeLimit(spec.TimeLimit, u)
 	if len(u.Partitions) > 0 {
 		spec.Partitions = u.Partitions

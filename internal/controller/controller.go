@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"quad/internal/account"
+	"quad/internal/api"
 	"quad/internal/cluster"
 	"quad/internal/home"
 	"quad/internal/job"
@@ -29,6 +30,8 @@ const (
 	maxBatch = 1024
 	// probeEvery is how often a store that failed is tried again.
 	probeEvery = time.Second
+	// maxSimulations bounds the memory that explanations take.
+	maxSimulations = 2
 )
 
 // Config is what a Controller works with.
@@ -52,13 +55,16 @@ type Controller struct {
 	// requeues lets one request at a time revive ended jobs, so that what it has
 	// read of them stays true.
 	requeues sync.Mutex
+	// simulations has a token for each explanation that is playing the queue through.
+	simulations chan struct{}
 
 	// The rest belongs to the loop.
-	core     *cluster.Cluster
-	pending  store.Batch
-	receipts *receipts
-	agents   map[string]*agentLink
-	watchers map[job.ID]map[chan struct{}]struct{}
+	core       *cluster.Cluster
+	pending    store.Batch
+	receipts   *receipts
+	statistics *api.Statistics
+	agents     map[string]*agentLink
+	watchers   map[job.ID]map[chan struct{}]struct{}
 	// tethers has the latest holder of each job and step.
 	tethers map[tether]*holder
 	// trouble is why writes are refused, or nil.
@@ -88,16 +94,21 @@ func New(ctx context.Context, config Config) (*Controller, error) {
 		return nil, err
 	}
 	c := &Controller{
-		Config:    config,
-		startedAt: now(),
-		tasks:     make(chan *task, maxBatch),
-		stopped:   make(chan struct{}),
-		blobs:     newBlobCache(config.Store),
-		agents:    map[string]*agentLink{},
-		tethers:   map[tether]*holder{},
-		watchers:  map[job.ID]map[chan struct{}]struct{}{},
+		Config:      config,
+		startedAt:   now(),
+		statistics:  newStatistics(),
+		simulations: make(chan struct{}, maxSimulations),
+		tasks:       make(chan *task, maxBatch),
+		stopped:     make(chan struct{}),
+		blobs:       newBlobCache(config.Store),
+		agents:      map[string]*agentLink{},
+		tethers:     map[tether]*holder{},
+		watchers:    map[job.ID]map[chan struct{}]struct{}{},
 	}
 	if err := c.load(ctx, settings); err != nil {
+		return nil, err
+	}
+	if err := c.checkSettings(); err != nil {
 		return nil, err
 	}
 	c.awaitTethers()
@@ -108,7 +119,7 @@ func now() int64 { return time.Now().Unix() }
 
 // load replaces the core by what the store holds. Every agent must say hello again.
 func (c *Controller) load(ctx context.Context, settings *site.Settings) error {
-	saved, err := c.Store.Load(ctx)
+	core, err := c.loadCore(ctx, settings)
 	if err != nil {
 		return err
 	}
@@ -120,7 +131,7 @@ func (c *Controller) load(ctx context.Context, settings *site.Settings) error {
 		link.close()
 		delete(c.agents, name)
 	}
-	c.core, c.receipts = cluster.Load(settings, saved, now()), newReceipts(stored, now())
+	c.core, c.receipts = core, newReceipts(stored, now())
 	c.publish()
 	return nil
 }
@@ -217,11 +228,15 @@ func (c *Controller) process(ctx context.Context, batch []*task) error {
 		c.refuseWrites(batch)
 		return nil
 	}
-	c.core.Advance(now())
+	began := time.Now()
+	c.core.Advance(began.Unix())
 	for _, r := range batch {
 		r.err = r.work()
 	}
+	c.statistics.Requests += uint64(len(batch))
+	began = lap(c.statistics.Apply, began)
 	c.core.Schedule()
+	began = lap(c.statistics.Schedule, began)
 
 	commit := c.pending
 	commit.Changes, c.pending = c.core.TakeChanges(), store.Batch{}
@@ -230,6 +245,8 @@ func (c *Controller) process(ctx context.Context, batch []*task) error {
 			return c.fail(ctx, batch, err)
 		}
 		c.blobs.add(commit.Blobs...)
+		lap(c.statistics.Commit, began)
+		countEvents(c.statistics, commit.Events)
 	}
 	c.publish()
 	c.sendOrders(commit.Orders)

@@ -33,6 +33,7 @@ func (c *Controller) GetCluster(_ context.Context, _ cluster.Caller, request *ap
 			Path: c.Home.Settings(), StateDir: string(c.Home), NodeTimeout: view.Settings.NodeTimeout,
 			DefaultMemoryPerCpu: jobs.DefaultMemoryPerCPU, KillWait: jobs.KillWait, MaxArraySize: jobs.MaxArraySize, MaxJobs: jobs.MaxJobs,
 			KeepListed: jobs.KeepListed, FirstJobId: jobs.FirstID, NextJobId: max(view.Counters.Job, jobs.FirstID), Requeue: jobs.Requeue,
+			Policy: policyOf(view.View),
 		}
 	}
 	return reply, nil

@@ -64,6 +64,7 @@ func (s *Store) Commit(b Batch) error {
 			return append(values, int64(step.Run.Job), int64(step.Run.Attempt), int64(step.Number()), step.State.Ended(), w.encode(step))
 		})
 		s.putRecords(b.Records)
+		s.putPolicy(b.Changes)
 		w.execRows(putNodes, len(b.Nodes), func(i int, values []any) []any {
 			return append(values, b.Nodes[i].Name, w.encode(b.Nodes[i]))
 		})

@@ -28,6 +28,9 @@ func (s *Store) Load(ctx context.Context) (saved cluster.Saved, err error) {
 	if saved.Steps, err = s.scanSteps(ctx, "NOT ended"); err != nil {
 		return saved, err
 	}
+	if err := s.loadPolicy(ctx, &saved); err != nil {
+		return saved, err
+	}
 	saved.Tallies = map[job.ID]*job.Tally{}
 	for _, j := range saved.Jobs {
 		if _, done := saved.Tallies[j.ArrayId]; j.ArrayId != 0 && !done {

@@ -280,7 +280,7 @@ func (c *Cluster) selector(refs string) *cluster.Selector {
 func (c *Cluster) history(selector *cluster.Selector, allAttempts bool) (jobs []*job.Job) {
 	for j, err := range c.Store.History(context.Background(), store.Query{Sequence: math.MaxInt64, Refs: selector.Refs(), AllAttempts: allAttempts}) {
 		c.must(err)
-		if j = selector.Match(j); j != nil {
+		if selector.Match(j) != nil {
 			jobs = append(jobs, j)
 		}
 	}
@@ -295,6 +295,9 @@ func (c *Cluster) Jobs(id job.ID, tasks ...string) []*job.Job {
 	c.t.Helper()
 	selector, view := c.selector(Ref(id, tasks...)), c.Core.View()
 	jobs := c.history(selector, false)
+	for i, j := range jobs {
+		jobs[i] = selector.Match(j)
+	}
 	for j := range view.Select(selector) {
 		shown := *j
 		view.Explain(&shown)
