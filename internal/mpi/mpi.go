@@ -20,7 +20,7 @@ import (
 )
 
 // MaxContribution is the most that a node passes to one Link.AllGather, in bytes.
-const MaxContribution = 16 << 20
+const MaxContribution = 8 << 20
 
 // TaskFD is the number under which a task must inherit Task.File: the first of exec.Cmd's ExtraFiles.
 const TaskFD = 3
