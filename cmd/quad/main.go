@@ -12,6 +12,7 @@ import (
 	"quad/internal/cli/admin"
 	"quad/internal/cli/commands"
 	"quad/internal/cli/quad"
+	"quad/internal/cli/shell"
 )
 
 func main() {
@@ -36,7 +37,7 @@ func choose(argv []string) (cli.Command, []string) {
 
 // subcommands is what quad offers besides its commands for jobs.
 func subcommands(p *cli.Process) []*cobra.Command {
-	all := admin.Commands(p)
+	all := append(admin.Commands(p), shell.Command(p))
 	for _, command := range commands.Slurm() {
 		all = append(all, &cobra.Command{
 			Use:                command.Name,

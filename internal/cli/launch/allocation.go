@@ -138,28 +138,3 @@ func (a *Allocation) Cancel() {
 func (a *Allocation) Finish(result *job.Result) error {
 	return a.caller.control(a.id, &api.ControlJobsRequest{Action: api.ControlJobsRequest_FINISH, Result: result}, client.DefaultPatience)
 }
-
-var errFound = errors.New("found")
-
-// FindJob returns the whole record of one of the caller's jobs, or array tasks.
-func (c *Caller) FindJob(ref *job.Ref) (found *job.Job, _ error) {
-	id := ref.Id
-	if ref.Tasks != nil {
-		page, err := c.Client().ListJobs(&api.ListJobsRequest{Filter: &api.Filter{Jobs: []*job.Ref{ref}}, Scope: api.ListJobsRequest_RECENT})
-		if err != nil {
-			return nil, err
-		}
-		if len(page.Jobs) != 1 || !page.Jobs[0].IsTask() {
-			return nil, fmt.Errorf("Invalid job id specified: %s is not one started task of an array; see squeue", ref.Label())
-		}
-		id = page.Jobs[0].Id
-	}
-	err := c.Client().FollowJob(&api.FollowJobRequest{Job: id}, func(j *job.Job) error {
-		found = j
-		return errFound
-	})
-	if !errors.Is(err, errFound) {
-		return nil, cmp.Or(err, errUnfollowed)
-	}
-	return found, nil
-}

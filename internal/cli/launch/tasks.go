@@ -29,7 +29,7 @@ func (c *Caller) Enter(j *job.Job, name string, shape *job.StepShape, command []
 	if err := submit.Capture(c.Process, captured, submit.DefaultLimits); err != nil {
 		return nil, nil, err
 	}
-	environment, err := submit.Environment(c.Env)
+	environment, err := submit.Pack(c.Env)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -56,7 +56,7 @@ func JobVariables(j *job.Job, cluster string, stored []byte) []string {
 func KeepCounts(variables, command []string) []string {
 	unset, set := []string{"/usr/bin/env"}, []string{}
 	for _, name := range [...]string{"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NNODES", "SLURM_TASKS_PER_NODE"} {
-		if value, ok := (&cli.Process{Env: variables}).LookupEnv(name); ok {
+		if value, ok := jobenv.Lookup(variables, name); ok {
 			set = append(set, name+"="+value)
 		} else {
 			unset = append(unset, "-u", name)

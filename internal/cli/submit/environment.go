@@ -2,14 +2,22 @@ package submit
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"quad/internal/job"
+	"quad/internal/jobenv"
 )
 
-// Environment packs NAME=value entries for a submission. An override replaces
-// any earlier entry of its name.
+// Environment packs NAME=value entries for a new job, but for those that repeat
+// the options of a job that it is submitted from.
 func Environment(entries []string, overrides ...string) ([]byte, error) {
+	return Pack(slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return jobenv.Passed(variableName(entry)) }), overrides...)
+}
+
+// Pack ends each NAME=value entry with a zero byte. An override replaces any
+// earlier entry of its name.
+func Pack(entries []string, overrides ...string) ([]byte, error) {
 	last := make(map[string]int, len(overrides))
 	for i, entry := range overrides {
 		last[variableName(entry)] = i

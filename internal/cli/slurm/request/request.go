@@ -141,6 +141,12 @@ func (r *Request) setMemory(name string, basis job.MemoryBasis, value string) (e
 	return err
 }
 
+func (r *Request) passGPUs(variable string, field *GPUs, value string) (err error) {
+	r.pass(variable, value)
+	*field, err = ParseGPUs(value)
+	return err
+}
+
 func (r *Request) setGPUMemory(value string) (err error) {
 	if r.Shape.GpuMemory, err = resource.ParseMemory(value); err == nil && r.Shape.GpuMemory == 0 {
 		err = errors.New("the size must be above zero, such as 20G; leave the option out for any GPU")
@@ -217,6 +223,7 @@ func (r *Request) setNice(value string) error {
 }
 
 func (r *Request) setDependencies(value string) (err error) {
+	r.pass("SLURM_JOB_DEPENDENCY", value)
 	if r.Submit.Dependencies, err = job.ParseDependencies(value); err != nil {
 		return err
 	}

@@ -123,6 +123,7 @@ var ownOptions = option.Table[settings]{
 	{Long: "threads", Short: 'T', Arg: "N", Env: "SLURM_THREADS", Note: "all nodes are started at once"},
 	{Long: "slurmd-debug", Arg: "LEVEL", Note: "a node always says why a task did not start"},
 	{Long: "compress", Arg: "TYPE", Optional: true, Env: "SLURM_COMPRESS", Note: "nothing is compressed"},
+	{Long: "mem-bind", Arg: "TYPE", Env: "SLURM_MEM_BIND", Note: "the kernel gives each task the memory nearest to its CPUs"},
 	{Long: "accel-bind", Arg: "FLAGS", Note: "devices are chosen without regard to the nearest CPU"},
 	{Long: "resv-ports", Arg: "N", Optional: true, Env: "SLURM_RESV_PORTS", Note: "MPI libraries find ports of their own"},
 

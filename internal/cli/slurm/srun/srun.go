@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"quad/internal/cli"
 	"quad/internal/cli/launch"
@@ -52,6 +53,7 @@ type invocation struct {
 
 	programs    []program
 	environment []byte
+	gpuBinding  gpuBinding
 	display     *launch.Display
 }
 
@@ -133,6 +135,9 @@ func (in *invocation) prepare() (err error) {
 			in.Shape.Tasks = namedTasks(in.programs)
 		}
 	}
+	if in.gpuBinding, err = parseGPUBinding(cmp.Or(in.Variable("SLURM_GPU_BIND"), strings.TrimPrefix(in.Variable("SLURM_TRES_BIND"), "gres/gpu:"))); err != nil {
+		return fmt.Errorf("--gpu-bind: %w", err)
+	}
 	if in.X11 != "" {
 		if in.display, err = launch.FindDisplay(in.Process); err != nil {
 			return fmt.Errorf("--x11: %w", err)
@@ -145,7 +150,11 @@ func (in *invocation) prepare() (err error) {
 	in.Spec.Kind, in.Spec.Name = job.Kind_TETHERED, cmp.Or(in.Spec.Name, filepath.Base(in.command[0]))
 	in.Launch.Command, in.Details.SubmitLine = in.command[0], submit.Line(in.Process)
 	inherited, overrides := in.export.Select(in.Process)
-	if in.environment, err = submit.Environment(inherited, append(overrides, in.Variables...)...); err != nil {
+	pack := submit.Environment
+	if in.within != nil {
+		pack = submit.Pack
+	}
+	if in.environment, err = pack(inherited, append(overrides, in.Variables...)...); err != nil {
 		return err
 	}
 	return request.CheckClusters(in.Process, in.Clusters)
@@ -164,7 +173,7 @@ func (in *invocation) looksHeterogeneous() bool {
 // obtain waits for the step, and first for a job if there is none.
 func (in *invocation) obtain() (*launch.Step, error) {
 	if in.within != nil {
-		asked := launch.StepRequest(in.Process, in.within.Id, in.Spec.Name, in.stepShape(), in.Launch)
+		asked := launch.StepRequest(in.Process, in.within.Id, in.Spec.Name, in.arrange(in.stepShape(), in.within), in.Launch)
 		asked.TimeLimit = in.Spec.TimeLimit
 		return in.StartStep(asked)
 	}
@@ -172,7 +181,7 @@ func (in *invocation) obtain() (*launch.Step, error) {
 	if err != nil {
 		return nil, fmt.Errorf("Unable to allocate resources: %w", err)
 	}
-	asked := launch.StepRequest(in.Process, a.Job.Id, in.Spec.Name, in.arrange(&job.StepShape{}), in.Launch)
+	asked := launch.StepRequest(in.Process, a.Job.Id, in.Spec.Name, in.arrange(&job.StepShape{}, a.Job), in.Launch)
 	asked.Main = true
 	step, err := in.StartStep(asked)
 	if err != nil {

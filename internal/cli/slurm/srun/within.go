@@ -51,15 +51,8 @@ func (in *invocation) variables() func(string) (string, bool) {
 			asking.Env = append(asking.Env, entry)
 		}
 	}
-	switch own := in.ownJob(); {
-	case in.within == nil || in.within.Allocation == nil:
-	case own != "" && own != fmt.Sprint(in.within.Id):
-		asking.Env = jobenv.Inherit([]byte(strings.Join(asking.Env, "\x00"))).Entries()
-	default:
-		described := launch.JobVariables(in.within, "", nil)
-		asking.Env = slices.DeleteFunc(asking.Env, func(entry string) bool {
-			return slices.Contains(described, entry) || strings.HasPrefix(entry, "SLURM_JOB_NAME=")
-		})
+	if in.within != nil {
+		asking.Env = slices.DeleteFunc(asking.Env, in.describing())
 	}
 	return func(name string) (string, bool) {
 		for _, name := range synonyms(name, in.within != nil) {
@@ -70,6 +63,29 @@ func (in *invocation) variables() func(string) (string, bool) {
 			}
 		}
 		return "", false
+	}
+}
+
+// describing returns the test for a variable that says what the job has, and that
+// the user has not changed. When srun enters another job, its own counts for nothing.
+func (in *invocation) describing() func(entry string) bool {
+	own := in.ownJob()
+	if in.within.Allocation == nil || (own != "" && own != fmt.Sprint(in.within.Id)) {
+		return func(entry string) bool {
+			name, _, _ := strings.Cut(entry, "=")
+			return jobenv.Passed(name) || len(jobenv.Inherit([]byte(entry)).Entries()) == 0
+		}
+	}
+	described := launch.JobVariables(in.within, "", nil)
+	return func(entry string) bool {
+		switch name, value, _ := strings.Cut(entry, "="); name {
+		case "SLURM_GPUS_PER_NODE":
+			gpus, err := request.ParseGPUs(value)
+			return err == nil && gpus.Count == in.within.Spec.Shape.GetGpusPerNode()
+		case "SLURM_GPUS_PER_SOCKET":
+			return true
+		}
+		return slices.Contains(described, entry)
 	}
 }
 
@@ -86,6 +102,10 @@ func synonyms(name string, inJob bool) []string {
 		return []string{name, "SLURM_WORKING_DIR"}
 	case "SLURM_EXPORT_ENV":
 		return []string{"SRUN_EXPORT_ENV", name}
+	case "SLURM_JOB_NAME":
+		if inJob {
+			return nil
+		}
 	case "SLURM_GRES":
 		if inJob {
 			return []string{"SLURM_STEP_GRES", name}
@@ -113,17 +133,18 @@ func (in *invocation) stepShape() *job.StepShape {
 	if asked.CpusPerGpu > 0 {
 		shape.CpusPerTask = max(product(gpus, asked.CpusPerGpu)/cmp.Or(shape.Tasks, product(nodes, max(shape.TasksPerNode, 1)), 1), 1)
 	}
-	return in.arrange(shape)
+	return shape
 }
 
 func product(a, b uint32) uint32 { return uint32(min(uint64(a)*uint64(b), request.MaxCount)) }
 
 // arrange adds what a step does not take from its job, even one made for it.
-func (in *invocation) arrange(shape *job.StepShape) *job.StepShape {
+func (in *invocation) arrange(shape *job.StepShape, j *job.Job) *job.StepShape {
 	shape.Distribution, shape.PlaneSize, shape.External = in.Distribution, in.PlaneSize, in.external || in.interactive
 	if in.interactive {
 		shape.MinNodes, shape.MaxNodes, shape.Tasks = 1, 1, 1
 	}
+	in.gpuBinding.apply(shape, j)
 	return shape
 }
 
