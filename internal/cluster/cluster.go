@@ -62,9 +62,10 @@ type Cluster struct {
 	// steps has each job's steps that have not ended, by rising number.
 	steps map[job.ID][]*job.Step
 	// samples has what each node last said that a job's script and steps had used.
-	samples map[job.ID]map[sampleKey]*job.Usage
-	waiting uint64
-	active  uint64
+	samples  map[job.ID]map[sampleKey]*job.Usage
+	interner Interner
+	waiting  uint64
+	active   uint64
 	// singletons counts the jobs with a singleton condition.
 	singletons int
 

@@ -81,7 +81,9 @@ func (c *Cluster) Consider(caller Caller, request *api.SubmitRequest, past Past)
 
 func (c *Cluster) keepSpec(spec *job.Spec) {
 	c.counters.Spec++
-	spec.Id = c.counters.Spec
+	if spec.Id = c.counters.Spec; len(c.jobs) >= longQueue {
+		c.interner.Share(spec)
+	}
 	c.outbox.Specs = append(c.outbox.Specs, spec)
 }
 

@@ -4,6 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"quad/internal/cluster"
 	"quad/internal/job"
@@ -22,7 +26,7 @@ func (s *Store) Load(ctx context.Context) (saved cluster.Saved, err error) {
 	if err != nil {
 		return saved, err
 	}
-	if saved.Jobs, err = s.scanJobs(ctx, "queue j JOIN specs s ON s.id = j.spec ORDER BY j.id", nil); err != nil {
+	if saved.Jobs, err = s.loadQueue(ctx); err != nil {
 		return saved, err
 	}
 	if saved.Steps, err = s.scanSteps(ctx, "NOT ended"); err != nil {
@@ -58,12 +62,36 @@ func (s *Store) Load(ctx context.Context) (saved cluster.Saved, err error) {
 	})
 }
 
+// loadQueue reads the queue in stretches of IDs, side by side.
+func (s *Store) loadQueue(ctx context.Context) ([]*job.Job, error) {
+	var first, last sql.NullInt64
+	if err := s.readers.QueryRowContext(ctx, "SELECT (SELECT min(id) FROM queue), (SELECT max(id) FROM queue)").Scan(&first, &last); err != nil {
+		return nil, err
+	}
+	parts := make([][]*job.Job, min(runtime.GOMAXPROCS(0), maxReaders, 1+int(last.Int64-first.Int64)/leastStretch))
+	stretch := (last.Int64-first.Int64)/int64(len(parts)) + 1
+	var group errgroup.Group
+	for i := range parts {
+		from := first.Int64 + int64(i)*stretch
+		group.Go(func() (err error) {
+			parts[i], err = s.scanJobs(ctx, "queue j CROSS JOIN specs s WHERE s.id = j.spec AND j.id >= ? AND j.id < ? ORDER BY j.id", []any{from, from + stretch})
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(parts...), err
+}
+
+// leastStretch is the fewest IDs that are worth a reader of their own.
+const leastStretch = 10_000
+
 // scanJobs reads the jobs "j" and specs "s" that the rest of a query gives. The
-// tasks of an array share their spec again.
+// tasks of an array share their spec again, and past a page, specs share what they repeat.
 func (s *Store) scanJobs(ctx context.Context, from string, args []any) ([]*job.Job, error) {
 	var jobs []*job.Job
 	var specID int64
 	var record, specRecord sql.RawBytes
+	var interner cluster.Interner
 	shared := map[int64]*job.Spec{}
 	err := scanAll(ctx, s.readers, "SELECT j.record, j.spec, s.record FROM "+from, args, []any{&record, &specID, &specRecord}, func() error {
 		j := &job.Job{Spec: shared[specID]}
@@ -71,6 +99,9 @@ func (s *Store) scanJobs(ctx context.Context, from string, args []any) ([]*job.J
 			j.Spec = &job.Spec{}
 			if err := j.Spec.UnmarshalVT(specRecord); err != nil {
 				return err
+			}
+			if len(jobs) > pageRows {
+				interner.Share(j.Spec)
 			}
 			if j.Spec.Array != nil {
 				shared[specID] = j.Spec
