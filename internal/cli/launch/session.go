@@ -211,7 +211,7 @@ func (s *session) exit(n *node, exit *stepio.Exit) {
 	if s.status = max(s.status, status); s.KillOnBadExit && s.step.Shape.Tasks > 1 {
 		s.reportExits(n)
 		s.say("Terminating StepId=%s", s.step.Label())
-		s.end(s.status, &stepio.Kill{})
+		s.end(s.status, &stepio.Kill{Gently: true})
 	}
 }
 

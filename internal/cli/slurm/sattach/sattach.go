@@ -122,9 +122,9 @@ func writeLayout(w io.Writer, step *job.Step) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Job step layout:\n\t%d tasks, %d nodes (%s)\n\n", step.Shape.Tasks, len(step.Shares), hostlist.Fold(step.Nodes()))
 	for i, share := range step.Shares {
-		fmt.Fprintf(&text, "\tNode %d (%s), %d task(s):", i, share.Node, len(share.Ranks))
+		fmt.Fprintf(&text, "\tNode %d (%s), %d task(s): ", i, share.Node, len(share.Ranks))
 		for _, rank := range share.Ranks {
-			fmt.Fprintf(&text, " %d", rank)
+			fmt.Fprintf(&text, "%d ", rank)
 		}
 		text.WriteByte('\n')
 	}
