@@ -1,9 +1,12 @@
 // Package auth establishes who is calling, and whether they may use a route.
-// Identity comes from the kernel, never from a message.
+// Identity comes from the kernel, or from a joined machine's certificate and that
+// machine's kernel, never from a caller's message.
 package auth
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -11,25 +14,35 @@ import (
 	"golang.org/x/sys/unix"
 
 	"quad/internal/account"
+	"quad/internal/api"
 	"quad/internal/cluster"
 	"quad/internal/refusal"
-	"quad/internal/site"
 )
 
 // Role is the least that a route asks of its caller. The zero Role admits nobody.
 type Role int
 
 const (
+	// Reader is any User, and also root on a joined machine.
+	Reader Role = iota + 1
 	// User is any account that the cluster serves.
-	User Role = iota + 1
+	User
 	// Admin is the cluster's owner, and the users that the settings name.
 	Admin
-	// Agent is a node's daemon, which runs as the cluster's owner.
+	// Agent is a node's daemon, which runs as the owner of its machine's daemons.
 	Agent
 )
 
-// Peer is the process at the other end of a unix socket.
-type Peer struct{ UID, GID uint32 }
+// Peer is the process at the other end of a unix socket, here or on a joined machine.
+type Peer struct {
+	UID, GID uint32
+	// Node is the joined machine, by its certificate. The rest is set only with it.
+	Node string
+	// User is the account's name on that machine, if it has one.
+	User string
+	// Owner means that the process runs as that machine's daemons do.
+	Owner bool
+}
 
 // PeerOf asks the kernel who connected.
 func PeerOf(conn *net.UnixConn) (Peer, error) {
@@ -43,7 +56,7 @@ func PeerOf(conn *net.UnixConn) (Peer, error) {
 	if err := errors.Join(err, credErr); err != nil {
 		return Peer{}, err
 	}
-	return Peer{cred.Uid, cred.Gid}, nil
+	return Peer{UID: cred.Uid, GID: cred.Gid}, nil
 }
 
 // Gate admits callers to one cluster.
@@ -52,26 +65,77 @@ type Gate struct {
 	// account, and anyone else's that one user.
 	Owner    uint32
 	Accounts *account.Directory
-	Settings func() *site.Settings
+	View     func() *cluster.View
+	// Member returns the record of a joined machine, or nil.
+	Member func(name string) *api.Member
+
+	presence presence
+}
+
+func denied(format string, args ...any) *refusal.Refusal {
+	return refusal.New(refusal.Code_Denied, "Access/permission denied: "+format, args...)
 }
 
 // Admit returns who a peer is, if it holds the role.
 func (g *Gate) Admit(peer Peer, role Role) (cluster.Caller, error) {
-	isOwner := peer.UID == g.Owner
+	var roles *api.Roles
+	isAgent := peer.UID == g.Owner
+	if peer.Node != "" {
+		m := g.Member(peer.Node)
+		if m == nil || m.RevokedAt != 0 {
+			return cluster.Caller{}, denied("node %s is revoked", peer.Node)
+		}
+		roles, isAgent = m.Roles, peer.Owner && m.Roles.GetCompute()
+	}
 	switch {
-	case role == Agent && isOwner:
-		return cluster.Caller{UID: peer.UID, GID: peer.GID}, nil
-	case role != User && role != Admin:
-		return cluster.Caller{}, refusal.New(refusal.Code_Denied, "Access/permission denied: only a node's agent may do that")
-	case g.Owner != 0 && !isOwner:
-		return cluster.Caller{}, refusal.New(refusal.Code_Denied, "Access/permission denied: this cluster serves only the user who started it").
-			WithHint(`start your own with "quad up"`)
+	case role == Agent && isAgent:
+		return cluster.Caller{UID: peer.UID, GID: peer.GID, Node: peer.Node}, nil
+	case role != Reader && role != User && role != Admin:
+		return cluster.Caller{}, denied("only a node's agent may do that")
+	case peer.Node != "" && peer.UID == 0:
+		// A job of root's would hand this machine all the others.
+		if role != Reader {
+			return cluster.Caller{}, denied("root on %s may only read", peer.Node).
+				WithHint("run jobs from an ordinary account, and administer on the controller's machine")
+		}
+		return cluster.Caller{User: "root", Group: "root", Node: peer.Node}, nil
+	case g.Owner != 0 && peer.UID != g.Owner:
+		return cluster.Caller{}, denied("this cluster serves only the user who started it").WithHint(`start your own with "quad up"`)
+	case peer.Node != "" && !roles.GetLogin() && (role != Reader || !peer.Owner) && !g.hasJobOn(peer.UID, peer.Node):
+		return cluster.Caller{}, denied("%s is a compute node, and you have no job on it", peer.Node).WithHint("use a login node")
 	}
 	caller, err := g.identify(peer)
+	if peer.Node != "" {
+		caller.Admin = caller.Admin && roles.GetLogin()
+	}
 	if err == nil && role == Admin && !caller.Admin {
-		err = refusal.New(refusal.Code_Denied, "Access/permission denied: only an administrator may do that")
+		err = denied("only an administrator may do that")
 	}
 	return caller, err
+}
+
+// AdmitAgent refuses an agent that speaks for a node which is not on its machine.
+func (g *Gate) AdmitAgent(caller cluster.Caller, node string) error {
+	if caller.Node != "" && caller.Node != node {
+		return denied("the machine that joined as %s cannot be node %.80q", caller.Node, node)
+	}
+	if caller.Node == "" && g.Member(node) != nil {
+		return denied("node %s is another machine, which has joined", node).WithHint(`"quad up" stops this agent`)
+	}
+	return nil
+}
+
+// AdmitVisitor refuses the way to a node's door to a user with no job there.
+func (g *Gate) AdmitVisitor(caller cluster.Caller, node string) error {
+	if !g.hasJobOn(caller.UID, node) {
+		return denied("you have no job on node %.80q", node)
+	}
+	return nil
+}
+
+// hasJobOn reports whether a job of the user's holds part of the node now.
+func (g *Gate) hasJobOn(uid uint32, node string) bool {
+	return g.presence.has(g.View(), tenant{uid, node})
 }
 
 func (g *Gate) identify(peer Peer) (cluster.Caller, error) {
@@ -79,16 +143,25 @@ func (g *Gate) identify(peer Peer) (cluster.Caller, error) {
 	switch {
 	case errors.Is(err, account.ErrUnknown) && peer.UID == g.Owner:
 		user = &account.User{Name: number(peer.UID)} // as in a container
+	case errors.Is(err, account.ErrUnknown) && peer.User != "":
+		return cluster.Caller{}, g.mismatch(peer, "no account")
 	case errors.Is(err, account.ErrUnknown):
 		return cluster.Caller{}, refusal.New(refusal.Code_UnknownUser, "Invalid user id: the controller's machine has no account with UID %d", peer.UID).
 			WithHint(`"getent passwd %d" must find it there`, peer.UID)
 	case err != nil:
 		return cluster.Caller{}, err
+	case peer.Node == "":
+	case peer.User != user.Name:
+		return cluster.Caller{}, g.mismatch(peer, user.Name)
+	case !slices.Contains(user.Groups, peer.GID):
+		// Jobs run in this group, so a machine may not name just any.
+		return cluster.Caller{}, refusal.New(refusal.Code_UnknownUser, "Invalid group id: %s has GID %d on %s, and is not in that group on the controller's machine", user.Name, peer.GID, peer.Node).
+			WithHint("an administrator must give the account the same groups on both")
 	}
-	settings := g.Settings()
+	settings := g.View().Settings
 	caller := cluster.Caller{
-		UID: peer.UID, GID: peer.GID, User: user.Name, Group: number(peer.GID),
-		Admin: peer.UID == g.Owner || slices.Contains(settings.Admins, user.Name),
+		UID: peer.UID, GID: peer.GID, User: user.Name, Group: number(peer.GID), Node: peer.Node,
+		Admin: peer.UID == g.Owner && peer.Node == "" || slices.Contains(settings.Admins, user.Name),
 	}
 	if group, err := g.Accounts.Group(caller.Group); err == nil {
 		caller.Group = group.Name
@@ -101,6 +174,15 @@ func (g *Gate) identify(peer Peer) (cluster.Caller, error) {
 		}
 	}
 	return caller, nil
+}
+
+// mismatch refuses a peer whose UID stands for something else here.
+func (g *Gate) mismatch(peer Peer, here string) error {
+	r := refusal.New(refusal.Code_UnknownUser, "Invalid user id: UID %d is %.80s on %s, but %s on the controller's machine", peer.UID, cmp.Or(peer.User, "no account"), peer.Node, here)
+	if namesake, err := g.Accounts.User(peer.User); err == nil {
+		r.Msg += fmt.Sprintf(", where %s has UID %d", namesake.Name, namesake.UID)
+	}
+	return r.WithHint("an administrator must give each account the same name and UID on every machine")
 }
 
 func number(id uint32) string { return strconv.FormatUint(uint64(id), 10) }

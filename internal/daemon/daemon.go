@@ -22,10 +22,18 @@ import (
 
 const agentPrefix = "agent-"
 
-// Daemon is the agent of a node, or with no node, the controller.
+// Daemon is the agent of a node, the gateway of a joined machine, or else the controller.
 type Daemon struct {
-	Home home.Dir
-	Node string
+	Home    home.Dir
+	Node    string
+	Gateway bool
+}
+
+// Front returns the daemon that listens on a folder's socket: the gateway if the
+// machine has joined a cluster, and then also its membership.
+func Front(dir home.Dir) (Daemon, *home.Membership, error) {
+	joined, err := dir.Joined()
+	return Daemon{Home: dir, Gateway: joined != nil}, joined, err
 }
 
 // Agents returns every agent that has run in that folder.
@@ -39,7 +47,7 @@ func Agents(dir home.Dir) ([]Daemon, error) {
 	var agents []Daemon
 	for _, file := range files {
 		if node, isAgent := strings.CutPrefix(file.Name(), prefix); isAgent {
-			agents = append(agents, Daemon{dir, strings.TrimSuffix(node, suffix)})
+			agents = append(agents, Daemon{Home: dir, Node: strings.TrimSuffix(node, suffix)})
 		}
 	}
 	slices.SortFunc(agents, func(a, b Daemon) int { return hostlist.Compare(a.Node, b.Node) })
@@ -48,16 +56,20 @@ func Agents(dir home.Dir) ([]Daemon, error) {
 
 func (d Daemon) String() string {
 	if d.Node == "" {
-		return "the controller"
+		return "the " + d.name()
 	}
 	return "the agent of " + d.Node
 }
 
 func (d Daemon) name() string {
-	if d.Node == "" {
+	switch {
+	case d.Node != "":
+		return agentPrefix + d.Node
+	case d.Gateway:
+		return "gateway"
+	default:
 		return "controller"
 	}
-	return agentPrefix + d.Node
 }
 
 // Log is the path of the daemon's log.

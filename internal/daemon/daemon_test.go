@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 	if len(os.Args) != 3 || os.Args[1] != "agent" {
 		os.Exit(m.Run())
 	}
-	d := Daemon{home.Own(), os.Args[2]}
+	d := Daemon{Home: home.Own(), Node: os.Args[2]}
 	switch d.Node {
 	case "failing":
 		fmt.Fprintln(os.Stderr, "no room")
@@ -55,7 +55,7 @@ func start(t *testing.T, d Daemon) *Started {
 // running starts a daemon, and waits until it holds its lock.
 func running(t *testing.T, node string) *Started {
 	t.Helper()
-	s := start(t, Daemon{home.Dir(t.TempDir()), node})
+	s := start(t, Daemon{Home: home.Dir(t.TempDir()), Node: node})
 	for poll := time.Tick(time.Millisecond); ; <-poll {
 		if pid, _ := s.Pid(); pid != 0 {
 			return s
@@ -98,7 +98,7 @@ func TestOnlyOneRunsAtATime(t *testing.T) {
 }
 
 func TestFailureShowsOnlyThisStartsLog(t *testing.T) {
-	d := Daemon{home.Dir(t.TempDir()), "failing"}
+	d := Daemon{Home: home.Dir(t.TempDir()), Node: "failing"}
 	<-start(t, d).ended
 	s := start(t, d)
 	<-s.ended

@@ -39,7 +39,7 @@ func (d Daemon) Start(program string) (*Started, error) {
 		return nil, err
 	}
 
-	words := []string{program, "controller"}
+	words := []string{program, d.name()}
 	if d.Node != "" {
 		words = slices.Concat(scope(), []string{program, "agent", d.Node})
 	}

@@ -59,6 +59,15 @@ func (d Dir) APISocket() string { return d.join("api.sock") }
 // Store is the database, in a folder that only the controller can read.
 func (d Dir) Store() string { return d.join("store", "quad.db") }
 
+// Membership says which cluster this machine has joined. Only a joined machine has it.
+func (d Dir) Membership() string { return d.join("joined.json") }
+
+// Identity is a joined machine's key and certificates, which only its daemons can read.
+func (d Dir) Identity() string { return d.join("identity.pem") }
+
+// LinkState is how a joined machine's link to the controller last stood.
+func (d Dir) LinkState() string { return d.join("link.json") }
+
 // Spool is the folder of one node's agent and shepherds.
 func (d Dir) Spool(node string) string { return d.join("nodes", node) }
 

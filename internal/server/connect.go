@@ -36,7 +36,9 @@ func (s *server) serveConnect(ctx context.Context, listener net.Listener) error 
 	}
 	handlers := map[*route]http.Handler{}
 	for _, r := range s.routes {
-		handlers[r] = r.connect(options...)
+		if r.connect != nil {
+			handlers[r] = r.connect(options...)
+		}
 	}
 	errorWriter := connect.NewErrorWriter(options...)
 
@@ -56,6 +58,9 @@ func (s *server) serveConnect(ctx context.Context, listener net.Listener) error 
 				panic(http.ErrAbortHandler)
 			}
 			r, caller, err := s.admit(request.URL.Path, peer)
+			if err == nil && r.connect == nil {
+				err = refusal.New(refusal.Code_Invalid, "%s is served only in frames, on the command socket", r.name)
+			}
 			if err != nil {
 				_ = errorWriter.Write(w, request, connectError(err)) // nobody is left to tell
 				return

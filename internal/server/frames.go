@@ -5,44 +5,47 @@ import (
 	"errors"
 	"io"
 	"net"
-	"sync"
 	"syscall"
-	"time"
 
+	"quad/internal/api"
 	"quad/internal/auth"
+	"quad/internal/controller"
+	"quad/internal/link"
 	"quad/internal/refusal"
 	"quad/internal/wire"
 )
 
-// acceptPause is the wait after a failed accept, as when descriptors run out.
-const acceptPause = 50 * time.Millisecond
+// channel is one caller's connection, with its frames.
+type channel struct {
+	*wire.Conn
+	bytes io.ReadWriteCloser
+}
 
-// serveFrames answers commands and local agents until ctx ends.
+// serveFrames answers this machine's commands and agents until ctx ends.
 func (s *server) serveFrames(ctx context.Context, listener net.Listener) error {
-	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	var calls sync.WaitGroup
-	defer calls.Wait()
-	for ctx.Err() == nil {
-		conn, err := listener.Accept()
-		if err == nil {
-			calls.Go(func() { s.converse(ctx, conn.(*net.UnixConn)) })
-		} else if ctx.Err() == nil {
-			s.log.Warn("a connection was not accepted", "error", err)
-			time.Sleep(acceptPause)
+	link.AcceptAll(ctx, listener, s.log, func(socket net.Conn) {
+		if peer, err := auth.PeerOf(socket.(*net.UnixConn)); err == nil {
+			s.converse(ctx, peer, channel{wire.NewConn(socket), socket})
 		}
-	}
+	})
 	return nil
 }
 
-// converse answers one connection's calls, one after another.
-func (s *server) converse(ctx context.Context, socket *net.UnixConn) {
-	defer socket.Close()
-	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	peer, err := auth.PeerOf(socket)
-	if err != nil {
-		return
+// serveStream answers a command or agent of a joined machine.
+func (s *server) serveStream(ctx context.Context, node string, stream *link.Stream) {
+	// The port may close, or the link break, while the caller lives on.
+	calls, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() { cancel(controller.ErrLinkLost) })()
+	stream.OnBreak = func() { cancel(controller.ErrLinkLost) }
+	conn, voucher := wire.NewConn(stream), &api.Voucher{}
+	if conn.Receive(voucher) == nil {
+		s.converse(calls, auth.Peer{UID: voucher.Uid, GID: voucher.Gid, Node: node, User: voucher.User, Owner: voucher.Owner}, channel{conn, stream})
 	}
-	conn := wire.NewConn(socket)
+}
+
+// converse answers one connection's calls, one after another.
+func (s *server) converse(ctx context.Context, peer auth.Peer, conn channel) {
 	for {
 		name, err := conn.Accept()
 		if err != nil {

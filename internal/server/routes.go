@@ -11,26 +11,33 @@ import (
 	"quad/internal/auth"
 	"quad/internal/cluster"
 	"quad/internal/controller"
+	"quad/internal/member"
 	"quad/internal/refusal"
 	"quad/internal/wire"
 )
 
 // routesOf is every route, with who may use it. What is not here is refused.
-func routesOf(c *controller.Controller) map[string]*route {
+func routesOf(c *controller.Controller, members *member.Registry, gate *auth.Gate) map[string]*route {
 	routes := map[string]*route{}
 	for _, r := range append([]*route{
 		unary(api.Submit, auth.User, c.Submit),
-		stream(api.ListJobs, auth.User, c.ListJobs),
+		stream(api.ListJobs, auth.Reader, c.ListJobs),
 		unary(api.ControlJobs, auth.User, c.ControlJobs),
-		stream(api.WatchJob, auth.User, c.WatchJob),
+		stream(api.WatchJob, auth.Reader, c.WatchJob),
 		stream(api.FollowJob, auth.User, c.FollowJob),
 		stream(api.RunStep, auth.User, c.RunStep),
 		unary(api.GetScript, auth.User, c.GetScript),
-		unary(api.GetCluster, auth.User, c.GetCluster),
+		unary(api.GetCluster, auth.Reader, c.GetCluster),
 		unary(api.UpdateNodes, auth.Admin, c.UpdateNodes),
 		unary(api.UpdatePartition, auth.Admin, c.UpdatePartition),
-		unary(api.Reconfigure, auth.Admin, c.Reconfigure),
-		duplex(api.Attend, auth.Agent, c.Attend),
+		unary(api.Reconfigure, auth.Admin, members.Reconfigure),
+		unary(api.MakeToken, auth.Admin, members.MakeToken),
+		unary(api.ListMembers, auth.Reader, members.ListMembers),
+		unary(api.InspectMembers, auth.User, members.InspectMembers),
+		unary(api.RevokeMember, auth.Admin, members.RevokeMember),
+		unary(api.RemoveMember, auth.Admin, members.RemoveMember),
+		tunnel(members, gate),
+		duplex(api.Attend, auth.Agent, attend(c, gate)),
 	}, policyRoutes(c)...) {
 		routes[r.name] = r
 	}
@@ -43,10 +50,11 @@ type route struct {
 	name string
 	role auth.Role
 	// frames reads the call's request from conn, and answers it.
-	frames func(ctx context.Context, caller cluster.Caller, conn *wire.Conn) error
+	frames func(ctx context.Context, caller cluster.Caller, conn channel) error
 	// holdsConn means that the connection can carry no further call.
 	holdsConn bool
-	connect   func(options ...connect.HandlerOption) http.Handler
+	// connect is nil for a route that exists only in frames.
+	connect func(options ...connect.HandlerOption) http.Handler
 }
 
 func unary[Q, A any, PQ wire.Pointer[Q], PA wire.Pointer[A]](
@@ -54,7 +62,7 @@ func unary[Q, A any, PQ wire.Pointer[Q], PA wire.Pointer[A]](
 ) *route {
 	return &route{
 		name: string(name), role: role,
-		frames: func(ctx context.Context, caller cluster.Caller, conn *wire.Conn) error {
+		frames: func(ctx context.Context, caller cluster.Caller, conn channel) error {
 			request := PQ(new(Q))
 			if err := conn.Receive(request); err != nil {
 				return err
@@ -79,7 +87,7 @@ func stream[Q, A any, PQ wire.Pointer[Q], PA wire.Pointer[A]](
 ) *route {
 	return &route{
 		name: string(name), role: role,
-		frames: func(ctx context.Context, caller cluster.Caller, conn *wire.Conn) error {
+		frames: func(ctx context.Context, caller cluster.Caller, conn channel) error {
 			request := PQ(new(Q))
 			if err := conn.Receive(request); err != nil {
 				return err
@@ -105,7 +113,7 @@ func duplex[Q, A any, PQ wire.Pointer[Q], PA wire.Pointer[A]](
 ) *route {
 	return &route{
 		name: string(name), role: role, holdsConn: true,
-		frames: func(ctx context.Context, caller cluster.Caller, conn *wire.Conn) error {
+		frames: func(ctx context.Context, caller cluster.Caller, conn channel) error {
 			receive := func() (PQ, error) {
 				request := PQ(new(Q))
 				return request, conn.Receive(request)
@@ -124,7 +132,7 @@ func duplex[Q, A any, PQ wire.Pointer[Q], PA wire.Pointer[A]](
 // isOutage reports whether an error says that the call was cut short, and not
 // that it failed.
 func isOutage(err error) bool {
-	return errors.Is(err, controller.ErrStopped) || errors.Is(err, context.Canceled)
+	return errors.Is(err, controller.ErrStopped) || errors.Is(err, controller.ErrLinkLost) || errors.Is(err, context.Canceled)
 }
 
 // admit is the one check in front of every route.

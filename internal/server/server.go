@@ -1,12 +1,11 @@
 // Package server is the controller's process: it opens the store, runs the
-// controller, and serves one table of routes on two sockets.
+// controller, and serves one table of routes on two sockets and to the
+// machines that have joined.
 package server
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"net"
 	"os"
 
 	"golang.org/x/sync/errgroup"
@@ -15,9 +14,9 @@ import (
 	"quad/internal/auth"
 	"quad/internal/controller"
 	"quad/internal/home"
-	"quad/internal/site"
+	"quad/internal/link"
+	"quad/internal/member"
 	"quad/internal/store"
-	"quad/internal/wire"
 )
 
 // Config says which cluster to serve. The caller makes sure that no other
@@ -27,7 +26,7 @@ type Config struct {
 	Log  *slog.Logger
 }
 
-// server is what both transports share.
+// server is what the transports share.
 type server struct {
 	gate   *auth.Gate
 	routes map[string]*route
@@ -36,28 +35,35 @@ type server struct {
 
 // Run serves until ctx ends. It leaves the sockets in place, so that commands
 // wait for the next controller.
-func Run(ctx context.Context, config Config) error {
+func Run(ctx context.Context, config Config) error { return run(ctx, config, uint32(os.Geteuid())) }
+
+func run(ctx context.Context, config Config, owner uint32) error {
 	st, err := store.Open(ctx, config.Home.Store())
 	if err != nil {
 		return err
 	}
 	defer st.Close()
 	accounts := account.NewDirectory()
+	members, err := member.Load(ctx, member.Config{Home: config.Home, Store: st, Accounts: accounts, Log: config.Log})
+	if err != nil {
+		return err
+	}
 	c, err := controller.New(ctx, controller.Config{
 		Home: config.Home, Store: st, Accounts: accounts, Log: config.Log,
-		LoadSettings: func() (*site.Settings, error) { return site.Load(config.Home.Settings()) },
+		LoadSettings: members.Settings,
 	})
 	if err != nil {
 		return err
 	}
-	s := &server{gate: &auth.Gate{Owner: uint32(os.Geteuid()), Accounts: accounts, Settings: c.Settings}, routes: routesOf(c), log: config.Log}
+	gate := &auth.Gate{Owner: owner, Accounts: accounts, View: c.View, Member: members.Member}
+	s := &server{gate: gate, routes: routesOf(c, members, gate), log: config.Log}
 
-	web, err := listen(config.Home.APISocket())
+	web, err := link.ListenSocket(config.Home.APISocket())
 	if err != nil {
 		return err
 	}
 	defer web.Close()
-	frames, err := listen(config.Home.Socket())
+	frames, err := link.ListenSocket(config.Home.Socket())
 	if err != nil {
 		return err
 	}
@@ -66,25 +72,9 @@ func Run(ctx context.Context, config Config) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.Run(ctx) })
+	awaitLinks := members.Start(ctx, c, s.serveStream)
+	defer awaitLinks()
 	group.Go(func() error { return s.serveFrames(ctx, frames) })
 	group.Go(func() error { return s.serveConnect(ctx, web) })
 	return group.Wait()
-}
-
-// listen makes a socket for every user if root serves, and else for the owner.
-func listen(path string) (net.Listener, error) {
-	mode := os.FileMode(0o600)
-	if os.Geteuid() == 0 {
-		mode = 0o666
-	}
-	file, err := wire.Listen(path, mode)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	listener, err := net.FileListener(file)
-	if err != nil {
-		return nil, fmt.Errorf("listen on %s: %w", path, err)
-	}
-	return listener, nil
 }

@@ -12,6 +12,7 @@ import (
 	"quad/internal/client"
 	"quad/internal/daemon"
 	"quad/internal/job"
+	"quad/internal/node"
 	"quad/internal/refusal"
 )
 
@@ -40,7 +41,11 @@ var ErrNotUp = errors.New("no cluster is running")
 
 // Down stops the daemons and removes the sockets. Waiting jobs stay stored.
 func (c *Cluster) Down(fate Fate) error {
-	if _, err := os.Lstat(c.Home.Lock("controller")); errors.Is(err, fs.ErrNotExist) {
+	front, joined, err := daemon.Front(c.Home)
+	if err != nil {
+		return err
+	}
+	if _, err := os.Lstat(c.Home.Lock("controller")); joined == nil && errors.Is(err, fs.ErrNotExist) {
 		return ErrNotUp
 	}
 	if err := checkOwner(c.Home); err != nil {
@@ -51,19 +56,24 @@ func (c *Cluster) Down(fate Fate) error {
 		return err
 	}
 	defer turn.Close()
-	if up, err := c.isUp(); err != nil {
+	if up, err := c.isUp(front); err != nil {
 		return err
 	} else if !up {
 		return ErrNotUp
 	}
 
 	if fate == Keep {
-		return c.stop()
+		return c.stop(front)
 	}
-	if err := c.empty(fate); err != nil {
+	if joined == nil {
+		err = c.empty(fate)
+	} else if fate == Refuse {
+		err = c.withdraw(joined)
+	}
+	if err != nil {
 		return err
 	}
-	if err := c.stop(); err != nil {
+	if err := c.stop(front); err != nil {
 		return err
 	}
 	agents, err := daemon.Agents(c.Home)
@@ -74,7 +84,7 @@ func (c *Cluster) Down(fate Fate) error {
 }
 
 // isUp reports whether anything is left of the last "quad up", even a socket.
-func (c *Cluster) isUp() (bool, error) {
+func (c *Cluster) isUp(front daemon.Daemon) (bool, error) {
 	if _, err := os.Lstat(c.Home.Socket()); err == nil {
 		return true, nil
 	}
@@ -82,7 +92,7 @@ func (c *Cluster) isUp() (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	for _, d := range append(agents, c.controller()) {
+	for _, d := range append(agents, front) {
 		if pid, err := d.Pid(); pid != 0 || err != nil {
 			return pid != 0, err
 		}
@@ -94,6 +104,9 @@ func (c *Cluster) isUp() (bool, error) {
 // what runs, so any that has died is started again first.
 func (c *Cluster) empty(fate Fate) (err error) {
 	cluster, err := c.awaitController()
+	if err == nil {
+		err = c.findLocal()
+	}
 	if err != nil {
 		return cannotTell(err)
 	}
@@ -108,9 +121,15 @@ func (c *Cluster) empty(fate Fate) (err error) {
 		return err
 	}
 	defer func() {
-		if cluster, askErr := daemon.Ask(c.Home); askErr == nil {
-			err = errors.Join(err, c.reopen(cluster))
+		cluster, askErr := daemon.Ask(c.Home)
+		if askErr != nil {
+			return
 		}
+		// The agents of other machines run on, so their nodes stay closed until the next "quad up".
+		if err == nil {
+			cluster.Nodes = c.localNodes(cluster)
+		}
+		err = errors.Join(err, c.reopen(cluster.Nodes))
 	}()
 	if err := c.endJobs(fate); err != nil {
 		return err
@@ -127,9 +146,9 @@ func cannotTell(cause error) error {
 	return fmt.Errorf("%w\ncannot tell whether jobs are running; \"quad down --keep-jobs\" stops the daemons regardless", cause)
 }
 
-// findAgent returns an agent that is responding, or one that is not, or nil.
+// findAgent returns an agent of this machine that is responding, or one that is not, or nil.
 func (c *Cluster) findAgent(cluster *api.Cluster, responding bool) *daemon.Daemon {
-	for _, n := range cluster.Nodes {
+	for _, n := range c.localNodes(cluster) {
 		if n.Responding == responding {
 			return &daemon.Daemon{Home: c.Home, Node: n.Name}
 		}
@@ -141,8 +160,12 @@ func permits(fate Fate, cluster *api.Cluster) error {
 	if fate == Cancel || cluster.RunningJobs == 0 {
 		return nil
 	}
-	jobs := fmt.Sprintf("%d jobs are", cluster.RunningJobs)
-	if cluster.RunningJobs == 1 {
+	return stillRunning(cluster.RunningJobs)
+}
+
+func stillRunning(count uint64) error {
+	jobs := fmt.Sprintf("%d jobs are", count)
+	if count == 1 {
 		jobs = "1 job is"
 	}
 	return refusal.New(refusal.Code_WrongState, "%s running", jobs).
@@ -187,9 +210,9 @@ func (c *Cluster) close(cluster *api.Cluster) error {
 }
 
 // reopen undoes close, even one that an interrupted "quad down" left.
-func (c *Cluster) reopen(cluster *api.Cluster) error {
+func (c *Cluster) reopen(nodes []*node.Node) error {
 	request := &api.UpdateNodesRequest{Action: api.UpdateNodesRequest_UNDRAIN}
-	for _, n := range cluster.Nodes {
+	for _, n := range nodes {
 		if n.Drain && n.Reason == closedReason {
 			request.Nodes = append(request.Nodes, n.Name)
 		}
@@ -217,11 +240,11 @@ func (c *Cluster) stopAgents() error {
 }
 
 // stop ends the daemons. Without the sockets, commands know not to wait for them.
-func (c *Cluster) stop() error {
-	if err := errors.Join(c.stopAgents(), c.controller().Stop(stopGrace)); err != nil {
+func (c *Cluster) stop(front daemon.Daemon) error {
+	if err := errors.Join(c.stopAgents(), front.Stop(stopGrace)); err != nil {
 		return err
 	}
-	for _, socket := range []string{c.Home.APISocket(), c.Home.Socket()} {
+	for _, socket := range []string{c.Home.APISocket(), c.Home.Socket(), c.Home.LinkState()} {
 		if err := os.Remove(socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -1,4 +1,4 @@
-// Package supervise brings the cluster on this machine up, and takes it down.
+// Package supervise brings this machine's part of a cluster up, and takes it down.
 package supervise
 
 import (
@@ -37,19 +37,28 @@ type Cluster struct {
 	Warn func(format string, args ...any)
 
 	started map[daemon.Daemon]*daemon.Started
+	// local is the nodes whose agents belong on this machine.
+	local map[string]bool
 }
 
 func (c *Cluster) controller() daemon.Daemon { return daemon.Daemon{Home: c.Home} }
 
 // Up checks the settings, puts them into effect, starts each daemon that is not
-// running, and describes the cluster once every node responds.
+// running, and describes the cluster once every node of this machine responds.
 func (c *Cluster) Up() (*api.Cluster, error) {
+	if joined, err := c.Home.Joined(); err != nil {
+		return nil, err
+	} else if joined != nil {
+		return c.upJoined(joined)
+	}
 	settings, err := site.Load(c.Home.Settings())
 	if err != nil {
 		return nil, err
 	}
-	if n := len(settings.Nodes); n > MaxNodes {
-		return nil, fmt.Errorf("%s has %d nodes, and one machine runs the agents of at most %d; declare fewer", c.Home.Settings(), n, MaxNodes)
+	elsewhere := func(n *node.Node) bool { return !settings.Network.IsLocal(n.Name) }
+	if n := len(slices.DeleteFunc(settings.Nodes, elsewhere)); n > MaxNodes {
+		return nil, fmt.Errorf("%s has %d nodes, and one machine runs the agents of at most %d; declare fewer, or if they are other machines, set listen under [network]",
+			c.Home.Settings(), n, MaxNodes)
 	}
 	if err := PrepareHome(c.Home, c.Warn); err != nil {
 		return nil, err
@@ -70,11 +79,29 @@ func (c *Cluster) Up() (*api.Cluster, error) {
 			return nil, err
 		}
 	}
+	if err := c.findLocal(); err != nil {
+		return nil, err
+	}
 	cluster, err := c.awaitNodes()
 	if err != nil {
 		return nil, err
 	}
-	return cluster, errors.Join(c.retireAgents(cluster), c.reopen(cluster))
+	return cluster, errors.Join(c.retireAgents(), c.reopen(cluster.Nodes))
+}
+
+// findLocal asks the controller which nodes are on this machine.
+func (c *Cluster) findLocal() error {
+	roll, err := daemon.AskRoll(c.Home)
+	c.local = map[string]bool{}
+	for _, name := range roll.GetLocal() {
+		c.local[name] = true
+	}
+	return err
+}
+
+// localNodes returns the nodes that are on this machine.
+func (c *Cluster) localNodes(cluster *api.Cluster) []*node.Node {
+	return slices.DeleteFunc(slices.Clone(cluster.Nodes), func(n *node.Node) bool { return !c.local[n.Name] })
 }
 
 // call makes one call whose reply says only that it was done.
@@ -132,7 +159,7 @@ func (c *Cluster) awaitController() (*api.Cluster, error) {
 // awaitNodes starts the agents that are missing, and waits for all to respond.
 func (c *Cluster) awaitNodes() (*api.Cluster, error) {
 	return c.await(readyWithin, func(cluster *api.Cluster) (late *daemon.Daemon, err error) {
-		for _, n := range cluster.Nodes {
+		for _, n := range c.localNodes(cluster) {
 			agent := daemon.Daemon{Home: c.Home, Node: n.Name}
 			running, err := c.ensure(agent)
 			if err != nil {
@@ -146,15 +173,13 @@ func (c *Cluster) awaitNodes() (*api.Cluster, error) {
 	})
 }
 
-// retireAgents stops the agents of nodes that the cluster no longer has.
-func (c *Cluster) retireAgents(cluster *api.Cluster) error {
+// retireAgents stops the agents of nodes that this machine no longer has.
+func (c *Cluster) retireAgents() error {
 	agents, err := daemon.Agents(c.Home)
 	if err != nil {
 		return err
 	}
-	return stopAll(slices.DeleteFunc(agents, func(d daemon.Daemon) bool {
-		return slices.ContainsFunc(cluster.Nodes, func(n *node.Node) bool { return n.Name == d.Node })
-	}))
+	return stopAll(slices.DeleteFunc(agents, func(d daemon.Daemon) bool { return c.local[d.Node] }))
 }
 
 func stopAll(daemons []daemon.Daemon) error {
