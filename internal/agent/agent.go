@@ -1,5 +1,6 @@
 // Package agent is the daemon on a node. It passes the controller's orders to a
-// pool of shepherds, and their results back.
+// pool of shepherds, and their results back. It lets commands through its door to
+// the shepherds of their steps, and runs the site's hooks.
 //
 // It never forks user code, and keeps nothing that must survive it: a run that
 // has started is in a shepherd's ledger, and the controller launches again one
@@ -18,6 +19,7 @@ import (
 	"quad/internal/account"
 	"quad/internal/api"
 	"quad/internal/cgroup"
+	"quad/internal/hardware"
 	"quad/internal/home"
 	"quad/internal/job"
 	"quad/internal/node"
@@ -40,6 +42,9 @@ type agent struct {
 	description *node.Agent
 	cgroups     cgroup.Parent // empty if there are none
 	accounts    *account.Directory
+	machine     *hardware.Machine
+	// life ends when the agent is told to stop.
+	life        context.Context
 	shepherdLog *os.File
 	// watchers counts the goroutines that attend to shepherds.
 	watchers sync.WaitGroup
@@ -49,7 +54,14 @@ type agent struct {
 	site    *api.Site
 	// runs holds each run from its launch until its result is acknowledged.
 	runs map[runKey]*run
+	// steps holds those that have not ended, by the run of their job.
+	steps map[runKey]map[*run]struct{}
+	// stepsChanged wakes the callers that wait at the door.
+	stepsChanged sync.Cond
+	// adopted is set once all the runs of an earlier agent are known.
+	adopted bool
 	pool
+	health
 	// reports is nil while the controller is out of reach.
 	reports *outbox[api.Report]
 }
@@ -58,16 +70,28 @@ type agent struct {
 type runKey struct {
 	job     job.ID
 	attempt uint32
+	// step is one more than a step's number, and zero for the job's own run.
+	step uint64
 }
 
-func keyOf(r *job.Run) runKey { return runKey{r.GetJob(), r.GetAttempt()} }
+func keyOf(r *job.Run) runKey {
+	key := jobOf(r)
+	if r != nil && r.Step != nil {
+		key.step = uint64(*r.Step) + 1
+	}
+	return key
+}
+
+// jobOf is the key of the run that a step belongs to.
+func jobOf(r *job.Run) runKey { return runKey{job: r.GetJob(), attempt: r.GetAttempt()} }
 
 // Run serves a node until ctx is cancelled. Its jobs go on running after that.
 func Run(ctx context.Context, config Config) error {
 	a := &agent{
 		Config: config, spool: spool(config.Home.Spool(config.Node)),
-		accounts: account.NewDirectory(), runs: map[runKey]*run{},
+		accounts: account.NewDirectory(), runs: map[runKey]*run{}, steps: map[runKey]map[*run]struct{}{}, life: ctx,
 	}
+	a.stepsChanged.L, a.hooksChanged = &a.mu, make(chan struct{}, 1)
 	if a.Log == nil {
 		a.Log = slog.Default()
 	}
@@ -75,13 +99,21 @@ func Run(ctx context.Context, config Config) error {
 		return fmt.Errorf("node %s: %w", a.Node, err)
 	}
 	defer a.shepherdLog.Close()
+	defer a.machine.Close()
 	defer a.stop()
 	if err := a.adopt(ctx); err != nil {
+		return fmt.Errorf("node %s: %w", a.Node, err)
+	}
+	door, err := a.openDoor()
+	if err != nil {
 		return fmt.Errorf("node %s: %w", a.Node, err)
 	}
 	var chores sync.WaitGroup
 	defer chores.Wait()
 	chores.Go(func() { a.reportLoad(ctx) })
+	chores.Go(func() { a.machine.Watch(ctx) })
+	chores.Go(func() { a.checkHealth(ctx) })
+	chores.Go(func() { a.keepDoor(ctx, door) })
 	a.attend(ctx, a.dialLocal)
 	return nil
 }
@@ -103,7 +135,8 @@ func (a *agent) setUp() error {
 			a.cgroups.RemoveStale()
 		}
 	}
-	if a.description, err = describe(incarnation, isolation); err != nil {
+	a.machine = hardware.Open(string(a.spool), a.cgroups, a.Log)
+	if a.description, err = describe(incarnation, isolation, a.machine.Hardware); err != nil {
 		return err
 	}
 	a.shepherdLog, err = os.OpenFile(a.spool.log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)

@@ -161,7 +161,7 @@ func TestManyLongJobsAllStart(t *testing.T) {
 	for _, j := range jobs {
 		r.wantEnd(j, job.Result_STOPPED, 0, 15)
 	}
-	r.eventually("spare shepherds have retired", func() bool { return len(r.shepherds()) <= 2 })
+	r.eventually("spare shepherds have retired", func() bool { return len(r.shepherds()) <= 4 })
 }
 
 func TestShepherdLinksNoNetworkCode(t *testing.T) {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"os"
@@ -67,19 +68,27 @@ func (a *agent) converse(ctx context.Context, conn *wire.Conn, welcomed func()) 
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	reports, load := newOutbox[api.Report](&a.mu), hardware.Load()
-	go deliver(reports, conn)
+	go deliver(reports, conn, nil)
 
 	a.mu.Lock()
 	a.reports = reports
 	report := reports.draft()
 	report.Hello, report.Load = &api.Hello{Node: a.Node, Agent: a.description}, load
+	var jobsEnded []*api.Ended
 	for _, r := range a.runs {
-		if r.ended != nil {
+		switch {
+		case r.reported && r.isStep():
 			report.Ended = append(report.Ended, r.ended)
-		} else {
+		case r.reported:
+			jobsEnded = append(jobsEnded, r.ended)
+			if r.fault != "" {
+				report.Health = &api.Health{Fault: r.fault}
+			}
+		case !r.isStep():
 			report.Hello.Running = append(report.Hello.Running, r.id)
 		}
 	}
+	report.Ended, report.Health, a.unsaid = append(report.Ended, jobsEnded...), cmp.Or(report.Health, a.unsaid), nil
 	reports.flush()
 	a.mu.Unlock()
 	defer func() {
@@ -114,7 +123,7 @@ func (a *agent) reportLoad(ctx context.Context) {
 	}
 }
 
-func describe(incarnation, isolation string) (*node.Agent, error) {
+func describe(incarnation, isolation string, detected *node.Hardware) (*node.Agent, error) {
 	hostname, err := os.Hostname()
 	if err != nil {
 		return nil, err
@@ -130,7 +139,7 @@ func describe(incarnation, isolation string) (*node.Agent, error) {
 	text := func(field [65]byte) string { return unix.ByteSliceToString(field[:]) }
 	now := time.Now()
 	return &node.Agent{
-		Incarnation: incarnation, Isolation: isolation, Detected: hardware.Detect(), Version: version.Quad,
+		Incarnation: incarnation, Isolation: isolation, Detected: detected, Version: version.Quad,
 		Hostname: hostname, Arch: text(system.Machine), Os: text(system.Sysname) + " " + text(system.Release) + " " + text(system.Version),
 		BootedAt: now.Add(-time.Duration(uptime.Nano())).Unix(), StartedAt: now.Unix(),
 	}, nil

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os/exec"
 	"time"
 
+	"quad/internal/hardware"
 	"quad/internal/job"
 	"quad/internal/shepherd"
+	"quad/internal/stepio"
 	"quad/internal/wire"
 )
 
@@ -23,10 +24,12 @@ const (
 // member is the agent's view of one shepherd.
 type member struct {
 	folder shepherd.Folder
-	socket net.Conn // nil until it is dialled
+	socket *stepio.Socket // nil until it is dialled
 	out    *outbox[shepherd.Instructions]
 	// sent has the digests of the last launch on this connection.
 	sent *job.Launch
+	// grant is what its last job had.
+	grant *hardware.Grant
 	// known is closed once the shepherd has greeted, or is found to be gone.
 	known chan struct{}
 
@@ -72,6 +75,12 @@ func (a *agent) adopt(ctx context.Context) error {
 		}
 		slow.Stop()
 	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.adopted = true
+	for _, r := range a.runs {
+		a.settle(r)
+	}
 	return nil
 }
 
@@ -81,9 +90,10 @@ func (a *agent) spawn(m *member, config shepherd.Config) {
 	if err != nil {
 		a.Log.Error("cannot start a shepherd", "cause", err)
 		a.mu.Lock()
-		r := m.running
-		m.running, r.keeper = nil, nil
-		a.failLaunch(r, fmt.Errorf("start a shepherd: %w", err))
+		if r := m.running; r != nil {
+			m.running, r.keeper = nil, nil
+			a.failLaunch(r, fmt.Errorf("start a shepherd: %w", err))
+		}
 		a.mu.Unlock()
 		a.watch(m, false) // finds it gone
 		return
@@ -108,10 +118,10 @@ func (a *agent) startShepherd(config shepherd.Config) (*exec.Cmd, error) {
 
 // watch attends to a shepherd until it is gone or the agent stops. A broken
 // connection proves nothing; only a socket that nobody listens on does. A fresh
-// shepherd has its first launch on the way, which its greeting cannot show.
+// shepherd may have its first launch on the way, which its greeting cannot show.
 func (a *agent) watch(m *member, fresh bool) {
 	for {
-		socket, err := dialSocket(m.folder.Socket())
+		socket, err := dialShepherd(m.folder)
 		if err == nil {
 			a.listen(m, socket, fresh)
 			fresh = false
@@ -134,8 +144,16 @@ func (a *agent) watch(m *member, fresh bool) {
 	}
 }
 
+func dialShepherd(folder shepherd.Folder) (*stepio.Socket, error) {
+	file, err := wire.Dial(folder.Socket())
+	if err != nil {
+		return nil, err
+	}
+	return stepio.SocketOf(file)
+}
+
 // listen handles a shepherd's updates until the connection ends.
-func (a *agent) listen(m *member, socket net.Conn, fresh bool) {
+func (a *agent) listen(m *member, socket *stepio.Socket, fresh bool) {
 	conn := wire.NewConn(socket)
 	defer conn.Close()
 	a.mu.Lock()
@@ -143,7 +161,7 @@ func (a *agent) listen(m *member, socket net.Conn, fresh bool) {
 	if a.stopped {
 		m.part()
 	}
-	go deliver(m.out, conn)
+	go deliver(m.out, conn, socket)
 	a.mu.Unlock()
 
 	for {
@@ -152,7 +170,7 @@ func (a *agent) listen(m *member, socket net.Conn, fresh bool) {
 		a.mu.Lock()
 		if err != nil {
 			a.withdraw(m)
-			m.out.close()
+			m.out.discard()
 			m.out, m.sent = newOutbox[shepherd.Instructions](&a.mu), nil
 			a.mu.Unlock()
 			return
@@ -166,6 +184,9 @@ func (a *agent) hear(m *member, update *shepherd.Update, fresh bool) {
 	switch {
 	case update.Greeting != nil && fresh:
 		a.recognise(m)
+		return
+	case update.Sample != nil:
+		a.sample(update.Sample)
 		return
 	case update.Greeting != nil:
 		a.reconcile(m, update.Greeting)
@@ -197,8 +218,7 @@ func (a *agent) recognise(m *member) {
 func (a *agent) kept(m *member, id *job.Run) *run {
 	r := a.runs[keyOf(id)]
 	if r == nil {
-		r = &run{id: id}
-		a.runs[keyOf(id)] = r
+		r = a.track(id)
 	}
 	r.keeper = m
 	return r
@@ -209,6 +229,11 @@ func (a *agent) reconcile(m *member, ledger *shepherd.Ledger) {
 	defer a.recognise(m)
 	assigned := m.running
 	m.running = nil
+	for _, epilog := range ledger.Epilogs {
+		if !m.greeted {
+			a.kept(m, epilog.Run).epilog = epilog
+		}
+	}
 	for _, ended := range ledger.Ended {
 		if m.greeted && a.runs[keyOf(ended.Run)] == nil {
 			m.acknowledge(ended.Run) // the last one did not reach it
@@ -219,7 +244,10 @@ func (a *agent) reconcile(m *member, ledger *shepherd.Ledger) {
 		a.report(r, ended)
 	}
 	if ledger.Running != nil {
-		m.running = a.kept(m, ledger.Running)
+		if m.running = a.kept(m, ledger.Running); !m.running.isStep() {
+			m.running.owner = new(ledger.Owner)
+			a.machine.Adopt(ledger.Running, ledger.Grant)
+		}
 	}
 	if r := assigned; r != nil && r != m.running && r.ended == nil {
 		// A run is written down before it starts, so this one never did.
@@ -228,7 +256,8 @@ func (a *agent) reconcile(m *member, ledger *shepherd.Ledger) {
 			a.failLaunch(r, errors.New("its shepherd failed; an administrator can see why in "+a.spool.log()))
 			return
 		}
-		r.retried, a.queue = true, append(a.queue, r)
+		r.retried = true
+		a.enqueue(r)
 		a.dispatch()
 	}
 }
@@ -246,12 +275,14 @@ func (a *agent) bury(m *member) error {
 	defer a.mu.Unlock()
 	delete(a.members, m)
 	m.gone = true
+	a.withdraw(m)
+	m.out.discard()
 	a.reconcile(m, ledger)
 	if r := m.running; r != nil {
 		a.Log.Warn("a shepherd died", "job", r.id.Job)
 		m.running, m.results[r] = nil, struct{}{}
 		a.conclude(r, job.Result_LOST, fmt.Sprintf(
-			"the job was lost: node %s was restarted or shut down, or the process that watched the job was killed", a.Node))
+			"the %s was lost: node %s was restarted or shut down, or the process that watched it was killed", r.noun(), a.Node))
 	}
 	a.release(m)
 	return nil
@@ -272,6 +303,7 @@ func (a *agent) release(m *member) {
 func (a *agent) stop() {
 	a.mu.Lock()
 	a.stopped = true
+	a.stepsChanged.Broadcast()
 	for m := range a.members {
 		m.part()
 	}
@@ -285,6 +317,12 @@ func (m *member) part() {
 	if m.socket != nil {
 		_ = m.socket.SetDeadline(time.Now().Add(partingTime))
 	}
+}
+
+// pass takes over a descriptor for the next instructions, and returns its index there.
+func (m *member) pass(fd int) uint32 {
+	m.out.draft().Descriptors++
+	return m.out.attach(fd)
 }
 
 // acknowledge lets the shepherd forget a result, when it is next told anything.

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
+	"quad/internal/account"
 	"quad/internal/api"
 	"quad/internal/job"
 	"quad/internal/shepherd"
@@ -16,11 +18,15 @@ const (
 	reportDelay = 5 * time.Millisecond
 	// acknowledgeDelay is how long an acknowledgement waits for a launch to travel with.
 	acknowledgeDelay = 100 * time.Millisecond
+	// sampleDelay lets samples share a report.
+	sampleDelay = 100 * time.Millisecond
 )
 
-// run is what the agent knows of one attempt of a job.
+// run is what the agent knows of one attempt of a job, or of one of its steps.
 type run struct {
 	id *job.Run
+	// owner is the job's user, where that is known. A step has none.
+	owner *uint32
 	// launch is nil for a run that an earlier agent started, and once it has ended.
 	launch   *shepherd.Launch
 	queuedAt time.Time
@@ -31,15 +37,49 @@ type run struct {
 	// keeper is the shepherd that runs it or holds its result, if any does.
 	keeper *member
 	ended  *api.Ended
+	// reported is set once the controller may hear that it has ended.
+	reported bool
+
+	// hooked is set while its prolog or epilog runs, and fault if one failed.
+	hooked bool
+	fault  string
+	// epilog is still to be run.
+	epilog *shepherd.Epilog
+}
+
+func (r *run) isStep() bool { return r.id.Step != nil }
+
+func (r *run) noun() string {
+	if r.isStep() {
+		return "step"
+	}
+	return "job"
+}
+
+// track notes a run that is new to the agent.
+func (a *agent) track(id *job.Run) *run {
+	r := &run{id: id}
+	if a.runs[keyOf(id)] = r; r.isStep() {
+		if a.steps[jobOf(id)] == nil {
+			a.steps[jobOf(id)] = map[*run]struct{}{}
+		}
+		a.steps[jobOf(id)][r] = struct{}{}
+	}
+	return r
 }
 
 func (a *agent) obey(orders *api.Orders) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if orders.Site != nil {
+		a.noteHooks(orders.Site.Hooks)
 		a.site = orders.Site
+		a.keepWarm()
 	}
-	a.accept(orders.Launches, orders.Blobs)
+	a.accept(orders)
+	for _, step := range orders.Steps {
+		a.acceptStep(step)
+	}
 	for _, control := range orders.Controls {
 		a.control(control)
 	}
@@ -54,34 +94,36 @@ func (a *agent) obey(orders *api.Orders) {
 	}
 }
 
-// accept takes on the launches that are new.
-func (a *agent) accept(jobs []*job.Job, blobs []*api.Blob) {
-	data := make(map[string][]byte, len(blobs))
-	for _, blob := range blobs {
+// accept takes on the launches and holds that are new.
+func (a *agent) accept(orders *api.Orders) {
+	data := make(map[string][]byte, len(orders.Blobs))
+	for _, blob := range orders.Blobs {
 		// Never nil, which would tell a shepherd to use the last one.
 		data[string(blob.Digest)] = append([]byte{}, blob.Data...)
 	}
 	byOwner := map[uint32][]*run{}
-	for _, j := range jobs {
-		r := &run{id: j.Run()}
-		if a.runs[keyOf(r.id)] != nil {
+	for i, j := range slices.Concat(orders.Launches, orders.Holds) {
+		if a.runs[keyOf(j.Run())] != nil {
 			continue
 		}
-		a.runs[keyOf(r.id)] = r
-		how := j.Spec.GetLaunch()
-		r.launch = &shepherd.Launch{
-			Job: j, Cluster: a.site.GetCluster(), KillWait: a.site.GetKillWait(),
-			Script: data[string(how.GetScript())], Environment: data[string(how.GetEnvironment())],
+		r, how, hold := a.track(j.Run()), j.Spec.GetLaunch(), i >= len(orders.Launches)
+		r.launch = a.newLaunch()
+		if r.launch.Job, r.launch.Hold = j, hold; !hold {
+			r.launch.Script, r.launch.Environment = data[string(how.GetScript())], data[string(how.GetEnvironment())]
 		}
-		if how == nil || j.Allocation.Head() == "" || r.launch.Script == nil || r.launch.Environment == nil && len(how.Environment) > 0 {
+		if j.Spec == nil || shepherd.ShareOn(j, a.Node) == nil || !hold && (how == nil || r.launch.Script == nil || r.launch.Environment == nil && len(how.Environment) > 0) {
 			a.failLaunch(r, errors.New("the controller sent no script, environment or allocation"))
 			continue
 		}
-		byOwner[j.Spec.Uid] = append(byOwner[j.Spec.Uid], r)
+		r.owner, byOwner[j.Spec.Uid] = &j.Spec.Uid, append(byOwner[j.Spec.Uid], r)
 	}
 	for uid, runs := range byOwner {
 		go a.admit(uid, runs)
 	}
+}
+
+func (a *agent) newLaunch() *shepherd.Launch {
+	return &shepherd.Launch{Node: a.Node, Cluster: a.site.GetCluster(), KillWait: a.site.GetKillWait()}
 }
 
 // admit queues runs once their owner is known, which a slow directory may delay.
@@ -92,15 +134,17 @@ func (a *agent) admit(uid uint32, runs []*run) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	now := time.Now()
 	for _, r := range runs {
 		switch {
 		case r.ended != nil:
+		case errors.Is(err, account.ErrUnknown):
+			a.failLaunch(r, fmt.Errorf("user %s (%d) has no account there; an administrator must add one with that number, or connect the node to the site's directory",
+				r.launch.Job.Spec.User, uid))
 		case err != nil:
 			a.failLaunch(r, err)
 		default:
 			r.launch.Account = &shepherd.Account{Name: user.Name, Home: user.Home, Shell: user.Shell, Groups: user.Groups}
-			r.queuedAt, a.queue = now, append(a.queue, r)
+			a.prologue(r)
 		}
 	}
 	a.dispatch()
@@ -109,8 +153,7 @@ func (a *agent) admit(uid uint32, runs []*run) {
 func (a *agent) control(control *api.Control) {
 	r := a.runs[keyOf(control.Run)]
 	if r == nil && control.Stop != nil {
-		r = &run{id: control.Run}
-		a.runs[keyOf(r.id)] = r
+		r = a.track(control.Run)
 	}
 	switch {
 	case r == nil || r.ended != nil:
@@ -136,7 +179,7 @@ func (r *run) forward() {
 }
 
 func (a *agent) failLaunch(r *run, err error) {
-	a.conclude(r, job.Result_LAUNCH_FAILED, fmt.Sprintf("the script did not start on node %s: %v", a.Node, err))
+	a.conclude(r, job.Result_LAUNCH_FAILED, fmt.Sprintf("the %s did not start on node %s: %v", r.noun(), a.Node, err))
 }
 
 // conclude ends a run that no shepherd will give a result for.
@@ -150,22 +193,50 @@ func (a *agent) report(r *run, ended *api.Ended) {
 		return
 	}
 	r.ended, r.launch = ended, nil
+	if r.isStep() {
+		a.closeStep(r)
+		return
+	}
+	a.machine.Release(r.id, ended.Result)
+	a.startSteps(r)
+	a.settle(r)
+}
+
+// settle tells the controller that a run has ended, once its steps and hooks have.
+func (a *agent) settle(r *run) {
+	if r.ended == nil || r.reported || r.hooked || !a.adopted || len(a.steps[keyOf(r.id)]) > 0 {
+		return
+	}
+	if r.epilog != nil {
+		a.epilogue(r)
+		return
+	}
+	r.reported = true
 	reports := a.reports
 	if reports == nil {
 		return
 	}
 	next := reports.draft()
-	next.Ended = append(next.Ended, ended)
-	if len(a.queue) == 0 {
+	next.Ended = append(next.Ended, r.ended)
+	if len(a.queue) == 0 || r.isStep() {
 		reports.flush()
 	} else if len(next.Ended) == 1 {
 		a.after(reportDelay, reports.flush)
 	}
 }
 
+func (a *agent) sample(sample *api.Sample) {
+	if reports := a.reports; reports != nil {
+		next := reports.draft()
+		if next.Samples = append(next.Samples, sample); len(next.Samples) == 1 {
+			a.after(sampleDelay, reports.flush)
+		}
+	}
+}
+
 func (a *agent) acknowledge(id *job.Run) {
 	r := a.runs[keyOf(id)]
-	if r == nil || r.ended == nil {
+	if r == nil || !r.reported {
 		return
 	}
 	delete(a.runs, keyOf(id))

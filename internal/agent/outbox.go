@@ -3,6 +3,7 @@ package agent
 import (
 	"sync"
 
+	"quad/internal/stepio"
 	"quad/internal/wire"
 )
 
@@ -10,8 +11,10 @@ import (
 // nobody waits for a slow peer while holding the agent's lock.
 type outbox[T any] struct {
 	lock sync.Locker
-	// The lock guards next and closed.
-	next   *T
+	// The lock guards next, files and closed.
+	next *T
+	// files are the descriptors that go with next. The outbox owns them.
+	files  []int
 	closed bool
 	ready  chan struct{}
 }
@@ -26,6 +29,19 @@ func (o *outbox[T]) draft() *T {
 		o.next = new(T)
 	}
 	return o.next
+}
+
+// attach takes over a descriptor, and returns its index among the draft's.
+func (o *outbox[T]) attach(fd int) uint32 {
+	o.files = append(o.files, fd)
+	return uint32(len(o.files) - 1)
+}
+
+// discard closes the outbox, and drops the draft.
+func (o *outbox[T]) discard() {
+	stepio.CloseAll(o.files)
+	o.next, o.files = nil, nil
+	o.close()
 }
 
 // flush has the draft sent, if there is one.
@@ -43,15 +59,20 @@ func (o *outbox[T]) close() {
 }
 
 // deliver sends an outbox's messages until it is closed or the connection
-// fails, and then closes the connection.
-func deliver[T any, P wire.Pointer[T]](o *outbox[T], conn *wire.Conn) {
+// fails, and then closes the connection. The socket beneath that is needed only
+// for descriptors.
+func deliver[T any, P wire.Pointer[T]](o *outbox[T], conn *wire.Conn, socket *stepio.Socket) {
 	defer conn.Close()
 	for range o.ready {
 		o.lock.Lock()
-		message, closed := o.next, o.closed
-		o.next = nil
+		message, files, closed := o.next, o.files, o.closed
+		o.next, o.files = nil, nil
 		o.lock.Unlock()
-		if message != nil && conn.Send(P(message)) != nil || closed {
+		if len(files) > 0 {
+			socket.Attach(files...)
+		}
+		failed := message != nil && conn.Send(P(message)) != nil
+		if stepio.CloseAll(files); failed || closed {
 			return
 		}
 	}

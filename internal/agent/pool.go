@@ -18,8 +18,12 @@ const (
 	// longestWait is how long a run is queued before the pool grows regardless.
 	longestWait = 500 * time.Millisecond
 	// warmShepherds are kept however long they idle, and the rest for idleLife.
-	warmShepherds = 2
+	warmShepherds = 4
 	idleLife      = 2 * time.Second
+	// spareShepherds, enough for a hold and its step, are started before they are
+	// needed, though not until warmingDelay after the work that took the last.
+	spareShepherds = 2
+	warmingDelay   = 200 * time.Millisecond
 )
 
 // pool is the shepherds, and the runs that wait for one.
@@ -35,16 +39,58 @@ type pool struct {
 	// freed counts the runs that ended since the last growth tick.
 	freed int
 	// Each says that its timer is set.
-	growing, trimming, acknowledging bool
+	growing, warming, trimming, acknowledging bool
+}
+
+// enqueue has a run given to a shepherd. Someone is waiting for a hold or a step,
+// so those get one now; dispatch must follow for the rest.
+func (a *agent) enqueue(r *run) {
+	switch {
+	case a.stopped:
+	case r.launch.Hold || r.isStep():
+		a.assign(a.take(), r)
+	default:
+		r.queuedAt, a.queue = time.Now(), append(a.queue, r)
+	}
+}
+
+// take returns an idle shepherd, or else a new one.
+func (a *agent) take() *member {
+	a.keepWarm()
+	last := len(a.idle) - 1
+	if last < 0 {
+		return a.recruit()
+	}
+	m := a.idle[last]
+	a.idle = a.idle[:last]
+	return m
+}
+
+// recruit starts a shepherd, which can be given instructions at once.
+func (a *agent) recruit() *member {
+	m := a.enlist(a.spool.newFolder())
+	group := a.cgroups.Child(a.site.GetClusterId() + "." + a.Node + "." + m.folder.Name())
+	a.watchers.Go(func() { a.spawn(m, shepherd.Config{Home: a.Home, Folder: m.folder, Cgroup: group}) })
+	return m
+}
+
+// keepWarm sees that there will soon be spare shepherds.
+func (a *agent) keepWarm() {
+	if a.warming {
+		return
+	}
+	a.warming = true
+	a.after(warmingDelay, func() {
+		for a.warming = false; len(a.idle) < spareShepherds && !a.backlog(); {
+			a.free(a.recruit())
+		}
+	})
 }
 
 // dispatch gives queued runs to idle shepherds, and sees that the rest will get one.
 func (a *agent) dispatch() {
 	for len(a.idle) > 0 && a.backlog() {
-		last := len(a.idle) - 1
-		m := a.idle[last]
-		a.idle = a.idle[:last]
-		a.assign(m)
+		a.assign(a.take(), a.dequeue())
 	}
 	if a.growing || !a.backlog() {
 		return
@@ -78,20 +124,39 @@ func (a *agent) watchBacklog() {
 // grow starts up to n shepherds, each for a queued run.
 func (a *agent) grow(n int) {
 	for ; n > 0 && a.backlog(); n-- {
-		m := a.enlist(a.spool.newFolder())
-		group := a.cgroups.Child(a.site.GetClusterId() + "." + a.Node + "." + m.folder.Name())
-		a.assign(m)
-		a.watchers.Go(func() { a.spawn(m, shepherd.Config{Home: a.Home, Folder: m.folder, Cgroup: group}) })
+		a.assign(a.recruit(), a.dequeue())
 	}
 }
 
-// assign gives the first queued run to a shepherd.
-func (a *agent) assign(m *member) {
+func (a *agent) dequeue() *run {
 	r := a.queue[0]
 	a.queue[0], a.queue = nil, a.queue[1:]
-	m.running, r.keeper = r, m
+	return r
+}
 
-	launch, digests := *r.launch, r.launch.Job.Spec.Launch
+// assign gives a run to a shepherd.
+func (a *agent) assign(m *member, r *run) {
+	launch := *r.launch
+	if r.isStep() {
+		if err := a.tie(m, r, &launch); err != nil {
+			a.failLaunch(r, err)
+			a.free(m)
+			return
+		}
+	} else {
+		m.grant = a.machine.Grant(r.id, a.site.GetHardware(), shepherd.ShareOn(launch.Job, a.Node), m.grant)
+		if launch.Grant, launch.Epilog = m.grant, r.epilog; !launch.Hold {
+			m.abridge(&launch)
+		}
+	}
+	m.running, r.keeper, m.out.draft().Launch = r, m, &launch
+	r.forward()
+	a.startSteps(r)
+}
+
+// abridge leaves out of a script's launch what the shepherd has already.
+func (m *member) abridge(launch *shepherd.Launch) {
+	digests := launch.Job.Spec.Launch
 	if m.sent != nil && bytes.Equal(m.sent.Script, digests.Script) {
 		launch.Script = nil
 	}
@@ -100,8 +165,7 @@ func (a *agent) assign(m *member) {
 	} else if launch.Environment == nil {
 		launch.Environment = []byte{}
 	}
-	m.sent, m.out.draft().Launch = digests, &launch
-	r.forward()
+	m.sent = digests
 }
 
 // free finds the next use for a shepherd that is running nothing.

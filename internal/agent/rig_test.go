@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -77,8 +78,12 @@ type rig struct {
 	conn      *wire.Conn
 	hello     *api.Hello
 	results   map[job.ID]*job.Result
-	blobs     map[string][]byte
-	lastID    job.ID
+	// stepResults is by job and step.
+	stepResults map[[2]uint64]*job.Result
+	samples     []*api.Sample
+	health      *api.Health
+	blobs       map[string][]byte
+	lastID      job.ID
 }
 
 func must[T any](value T, err error) T {
@@ -97,7 +102,7 @@ func newRig(t testing.TB, noCgroups bool) *rig {
 	r := &rig{
 		TB: t, home: home.Dir(dir), work: filepath.Join(dir, "work"), noCgroups: noCgroups,
 		site:    &api.Site{Cluster: "test", ClusterId: rand.Text()[:8], KillWait: 1},
-		results: map[job.ID]*job.Result{}, blobs: map[string][]byte{},
+		results: map[job.ID]*job.Result{}, blobs: map[string][]byte{}, stepResults: map[[2]uint64]*job.Result{},
 	}
 	check(os.Chmod(dir, 0o755))
 	check(os.Mkdir(r.work, 0o755))
@@ -164,8 +169,18 @@ func (r *rig) receive() *api.Report {
 		r.Fatalf("no report: %v", err)
 	}
 	for _, ended := range report.Ended {
-		r.results[ended.Run.Job] = ended.Result
+		key := [2]uint64{ended.Run.Job, uint64(ended.Run.GetStep())}
+		switch {
+		case ended.Run.Step == nil:
+			r.results[ended.Run.Job] = ended.Result
+		case r.results[ended.Run.Job] != nil && r.stepResults[key] == nil:
+			r.Errorf("step %v was reported after its job", key)
+			fallthrough
+		default:
+			r.stepResults[key] = ended.Result
+		}
 	}
+	r.samples, r.health = append(r.samples, report.Samples...), cmp.Or(report.Health, r.health)
 	return report
 }
 

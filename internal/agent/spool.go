@@ -73,6 +73,9 @@ func (s spool) folders() ([]shepherd.Folder, error) {
 // the jobs that were running as lost, and any result that was not yet delivered.
 func Sweep(dir home.Dir, node string) error {
 	const atOnce = 16
+	if err := os.RemoveAll(dir.Door(node)); err != nil {
+		return err
+	}
 	folders, err := spool(dir.Spool(node)).folders()
 	if err != nil {
 		return err

@@ -148,14 +148,10 @@ func (e *list) node(share *job.Share) {
 }
 
 // gpus says which GPUs a script or a task may use.
-func (e *list) gpus(place Place, gpus []uint32) {
+func (e *list) gpus(gpus []uint32) {
 	e.count("SLURM_GPUS_ON_NODE", uint32(len(gpus)))
-	visible := numbers(gpus)
-	if place.NameGPUs != nil && len(gpus) > 0 {
-		visible = place.NameGPUs(gpus)
-	}
 	for _, name := range []string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"} {
-		e.text(name, visible)
+		e.text(name, numbers(gpus))
 	}
 }
 

@@ -17,7 +17,8 @@ const ShepherdVariable = "QUAD_SHEPHERD"
 // could have. A job submitted from inside the job can then tell whose it is.
 const defaultPrefix = "QUAD_DEFAULT_"
 
-const defaultPath = "/usr/local/bin:/usr/bin:/bin"
+// DefaultPath is where programs are found when nothing else says.
+const DefaultPath = "/usr/local/bin:/usr/bin:/bin"
 
 // Variables that describe a job are never inherited: they would be another job's.
 var (
@@ -78,12 +79,20 @@ func collect(entries []string) *Inherited {
 
 // Login is what a login shell starts with.
 func Login(user, homeDir, shell string) *Inherited {
-	return collect([]string{"USER=" + user, "LOGNAME=" + user, "HOME=" + homeDir, "SHELL=" + shell, "PATH=" + defaultPath})
+	return collect([]string{"USER=" + user, "LOGNAME=" + user, "HOME=" + homeDir, "SHELL=" + shell, "PATH=" + DefaultPath})
 }
 
 // Over adds the variables of another set that this one lacks.
 func (in *Inherited) Over(beneath *Inherited) *Inherited {
 	return collect(slices.Concat(beneath.entries, in.entries))
+}
+
+// Without leaves out the NAME=value entries that a function picks.
+func (in *Inherited) Without(unwanted func(entry string) bool) *Inherited {
+	if !slices.ContainsFunc(in.entries, unwanted) {
+		return in
+	}
+	return collect(slices.DeleteFunc(in.Entries(), unwanted))
 }
 
 // Get returns a variable's value; empty if it is not set.

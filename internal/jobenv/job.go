@@ -14,9 +14,6 @@ type Place struct {
 	Shepherd string
 	// TempDir replaces any inherited TMPDIR, unless it is empty.
 	TempDir string
-	// NameGPUs gives CUDA's names for some of the node's GPUs. If it is nil, they
-	// go by the node's numbers.
-	NameGPUs func(gpus []uint32) string
 }
 
 // usualCount is room for the variables that most jobs get.
@@ -34,7 +31,7 @@ func Batch(j *job.Job, place Place, inherited *Inherited) []string {
 	e = append(e, "ENVIRONMENT=BATCH", "SLURM_NODEID=0", "SLURM_PROCID=0", "SLURM_LOCALID=0", "SLURM_GTIDS=0")
 	e.node(share)
 	e.count("SLURM_CPUS_ON_NODE", share.Cpus)
-	e.gpus(place, share.Gpus)
+	e.gpus(share.Gpus)
 	return e
 }
 
@@ -48,13 +45,13 @@ func Hook(j *job.Job, share *job.Share, place Place, context string) []string {
 	e.text("SLURM_JOB_WORK_DIR", j.Spec.Launch.GetWorkDir())
 	e.text("SLURM_JOB_COMMENT", j.Spec.Details.GetComment())
 	e.text("SLURM_JOB_GPUS", numbers(share.Gpus))
-	e.gpus(place, share.Gpus)
+	e.gpus(share.Gpus)
 	return e
 }
 
 // Site returns the environment of a site's program that concerns no job.
 func Site(node string, place Place) []string {
-	e := list{"PATH=/usr/local/sbin:/usr/sbin:/sbin:" + defaultPath}
+	e := list{"PATH=/usr/local/sbin:/usr/sbin:/sbin:" + DefaultPath}
 	e.text("SLURMD_NODENAME", node)
 	e.place(place)
 	return e

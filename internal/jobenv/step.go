@@ -13,7 +13,6 @@ import (
 // Step makes the environments of the tasks that a step has on one node.
 type Step struct {
 	shared list
-	place  Place
 	shape  *job.StepShape
 	share  *job.StepShare
 }
@@ -51,21 +50,27 @@ func NewStep(j *job.Job, jobShare *job.Share, s *job.Step, node int, launcher st
 	e.text("SLURM_GTIDS", numbers(share.Ranks))
 	e.count("SLURM_CPUS_ON_NODE", uint32(len(share.Cpus)))
 	e.text("SLURM_STEP_GPUS", numbers(share.Gpus))
-	return &Step{shared: slices.Clip(e), place: place, shape: shape, share: share}
+	return &Step{shared: slices.Clip(e), shape: shape, share: share}
 }
 
 // Task returns the environment of the task with that place among the node's.
 func (s *Step) Task(local int) []string {
-	e, gpus := s.shared, s.share.Gpus
+	e := s.shared
 	e.text("SLURM_PROCID", decimal(s.share.Ranks[local]))
 	e.text("SLURM_LOCALID", strconv.Itoa(local))
-	if each := int(s.shape.GpusPerTask); each > 0 && len(gpus) >= each {
-		// Only an overcommitted step has too few for each task to have its own.
-		first := local % (len(gpus) / each) * each
-		gpus = gpus[first : first+each]
-	}
-	e.gpus(s.place, gpus)
+	e.gpus(s.GPUs(local))
 	return e
+}
+
+// GPUs returns those of the node's GPUs that a task may use.
+func (s *Step) GPUs(local int) []uint32 {
+	gpus, each := s.share.Gpus, int(s.shape.GpusPerTask)
+	if each == 0 || len(gpus) < each {
+		return gpus
+	}
+	// Only an overcommitted step has too few for each task to have its own.
+	first := local % (len(gpus) / each) * each
+	return gpus[first : first+each]
 }
 
 // Set returns an environment with NAME=value entries in place of any of those

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"syscall"
 	"time"
 
@@ -89,10 +88,16 @@ func (s *streams) open(j *job.Job) (err error) {
 			return err
 		}
 	}
-	if s[0], err = open(j.Stdin(), unix.O_RDONLY); err != nil {
-		return fmt.Errorf("cannot read the input file %q: %w", j.Stdin(), err)
+	s[0], err = openInput(j.Stdin())
+	return err
+}
+
+func openInput(path string) (int, error) {
+	fd, err := open(path, unix.O_RDONLY)
+	if err != nil {
+		return -1, fmt.Errorf("cannot read the input file %q: %w", path, err)
 	}
-	return nil
+	return fd, nil
 }
 
 func openLog(path string, flags int) (int, error) {
@@ -163,23 +168,30 @@ const (
 	noteTimeout = time.Second
 )
 
-// note adds lines to a job's error file, as its owner.
-func note(l *Launch, lines ...string) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+// appendLine adds to a user's file, as that user.
+func appendLine(user *syscall.Credential, path, text string) {
+	briefly(func() {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		// A log that cannot be written is no reason to hold up the job's end.
-		_ = as(credential(l), func() error {
-			fd, err := open(l.Job.Stderr(), unix.O_WRONLY|unix.O_APPEND|unix.O_NONBLOCK)
+		_ = as(user, func() error {
+			fd, err := open(path, unix.O_WRONLY|unix.O_APPEND|unix.O_NONBLOCK)
 			if err != nil {
 				return err
 			}
 			defer unix.Close(fd)
-			_, err = unix.Write(fd, []byte(notePrefix+strings.Join(lines, "\n"+notePrefix)+"\n"))
+			_, err = unix.Write(fd, []byte(text+"\n"))
 			return err
 		})
+	})
+}
+
+// briefly calls a function that writes to a user's file, and goes on without it if it is slow.
+func briefly(call func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		call()
 	}()
 	select {
 	case <-done:

@@ -86,6 +86,10 @@ func (f Folder) ReadLedger() (*Ledger, error) {
 // Clear kills the job of a shepherd that is gone, and removes its cgroup and
 // temporary folder.
 func (f Folder) Clear(l *Ledger) error {
+	if len(l.StepCgroups) > 0 {
+		err := f.Clear(&Ledger{Cgroups: l.StepCgroups})
+		return errors.Join(err, f.Clear(&Ledger{Cgroups: l.Cgroups, TempDir: l.TempDir}))
+	}
 	group := cgroup.Path(l.Cgroups)
 	var err error
 	if len(group) > 0 {

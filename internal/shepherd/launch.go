@@ -16,6 +16,7 @@ import (
 	"quad/internal/cgroup"
 	"quad/internal/job"
 	"quad/internal/jobenv"
+	"quad/internal/pin"
 )
 
 const (
@@ -28,56 +29,88 @@ const (
 )
 
 // begin takes on a run, without starting it.
-func (s *shepherd) begin(l *Launch) {
+func (s *shepherd) begin(l *Launch, fds descriptors) {
+	s.run = newRun(l)
+	s.useThreads(l.Step != nil)
+	if l.Step != nil {
+		s.beginStep(s.run, fds.take(l.Tether.GetFd()))
+		return
+	}
 	if l.Script != nil {
 		s.script.set(l.Script)
 	}
 	if l.Environment != nil || s.environment == nil {
 		s.environment = jobenv.Inherit(l.Environment)
 	}
-	s.run, s.ledger.Running = newRun(l), l.Job.Run()
+	s.run.group, s.ledger.Running, s.ledger.Owner, s.ledger.Grant = s.group, l.Job.Run(), l.Job.Spec.Uid, l.Grant
+	if l.Epilog != nil {
+		s.ledger.Epilogs = append(s.ledger.Epilogs, l.Epilog)
+	}
 }
 
-// start starts the run's script, or ends the run with the reason why not.
+// start starts a job's script or its hold, or ends the run with the reason why not.
 func (s *shepherd) start(r *run) {
 	if err := s.provide(r); err != nil {
-		r.failLaunch(fmt.Errorf("node %s could not prepare for it: %w", r.Job.Allocation.Head(), err))
+		r.failLaunch(fmt.Errorf("node %s could not prepare for it: %w", r.Node, err))
+		return
+	}
+	r.provided = true
+	for _, tether := range r.tethers {
+		s.introduce(r, tether)
+	}
+	if r.Hold {
+		r.started = true
 		return
 	}
 	files := streams{-1, -1, -1}
 	defer files.close()
-	defer func() { logError(unix.Chdir("/")) }() // so as not to keep a mount busy
+	defer leaveFolder()
 	unix.Umask(int(r.Job.Spec.Launch.Umask))
 	defer unix.Umask(ownUmask)
 
-	environment, program := s.environment, interpreter(s.script.text)
+	environment, program, tempDir := s.environment, interpreter(s.script.text), s.ledger.TempDir
 	var err error
-	s.aside(func() { environment, err = s.enter(r, &files, program, environment) })
-	if s.run != r {
+	s.aside(func() { environment, err = s.enter(r, &files, program, &tempDir, environment) })
+	if s.run != r || r.stop != nil {
 		return // stopped meanwhile
 	}
 	if err == nil {
 		argv := append([]string{s.script.path}, r.Job.Spec.Launch.Arguments...)
-		env := jobenv.Batch(r.Job, s.place(r), environment)
+		env := r.Grant.GetGpus().Environment(jobenv.Batch(r.Job, s.place(r, tempDir), environment), r.share().Gpus)
 		err = s.limits.with(r.Job.Spec.Launch.Limits, func() (err error) {
-			if r.pid, err = s.spawn(r, argv[0], argv, env, files, &r.pidfd); err != nil {
+			if r.pid, err = r.spawn(child{program: argv[0], argv: argv, env: env, files: files[:], pidfd: &r.pidfd}); err != nil {
 				return fmt.Errorf("cannot run %s with %q: %w", s.script.path, program, err)
 			}
 			return nil
 		})
 	}
-	if err != nil {
+	if r.started = err == nil; err != nil {
 		r.failLaunch(err)
 	}
 }
 
-func (r *run) failLaunch(err error) {
-	r.stop = &verdict{cause: job.Result_LAUNCH_FAILED, message: "the script did not start: " + err.Error()}
+// leaveFolder sees that the shepherd keeps no mount busy.
+func leaveFolder() { logError(unix.Chdir("/")) }
+
+// enterFolder moves the shepherd to where its next children are to start.
+func enterFolder(path string) error {
+	if err := unix.Chdir(path); err != nil {
+		return fmt.Errorf("cannot enter the working directory %q: %w", path, err)
+	}
+	return nil
 }
 
-// provide writes the run down, and readies all that it needs of the node's own.
+func (r *run) failLaunch(err error) {
+	what := r.noun()
+	if r.Step == nil && !r.Hold {
+		what = "script"
+	}
+	r.condemn(&Verdict{Cause: job.Result_LAUNCH_FAILED, Message: "the " + what + " did not start: " + err.Error()})
+}
+
+// provide writes a job's run down, and readies all that it needs of the node's own.
 func (s *shepherd) provide(r *run) error {
-	uid, share := r.Job.Spec.Uid, r.Job.Allocation.Shares[0]
+	uid := r.Job.Spec.Uid
 	fresh := !pristine(s.ledger.TempDir, uid)
 	if fresh {
 		logError(removeTree(s.ledger.TempDir))
@@ -95,21 +128,25 @@ func (s *shepherd) provide(r *run) error {
 			return err
 		}
 	}
-	r.tempDir = s.ledger.TempDir
-	if err := s.script.provide(uid); err != nil || s.group == nil {
-		return err
+	if !r.Hold {
+		if err := s.script.provide(uid); err != nil {
+			return err
+		}
 	}
-	return s.group.Begin(cgroup.Limits{Memory: r.memoryLimit(), Processes: uint64(share.Cpus) * processesPerCPU})
+	if s.group == nil {
+		return nil
+	}
+	return s.group.Begin(r.Grant.Limits(r.memoryLimit(), uint64(r.share().Cpus)*processesPerCPU))
 }
 
 // enter does all that touches the user's paths, and so may block: it opens the
 // job's files, moves to its folder, and completes its inherited environment.
-func (s *shepherd) enter(r *run, files *streams, program string, stored *jobenv.Inherited) (*jobenv.Inherited, error) {
+func (s *shepherd) enter(r *run, files *streams, program string, tempDir *string, stored *jobenv.Inherited) (*jobenv.Inherited, error) {
 	launch := r.Job.Spec.Launch
 	err := as(credential(r.Launch), func() error {
 		// Before the logs, whose folders would otherwise make a missing one.
-		if err := unix.Chdir(launch.WorkDir); err != nil {
-			return fmt.Errorf("cannot enter the working directory %q: %w", launch.WorkDir, err)
+		if err := enterFolder(launch.WorkDir); err != nil {
+			return err
 		}
 		if err := files.open(r.Job); err != nil {
 			return err
@@ -119,7 +156,7 @@ func (s *shepherd) enter(r *run, files *streams, program string, stored *jobenv.
 			return fmt.Errorf("cannot run the interpreter %q, which its first line names: %w", program, err)
 		}
 		if usableDir(stored.Get("TMPDIR")) {
-			r.tempDir = ""
+			*tempDir = ""
 		}
 		return nil
 	})
@@ -149,7 +186,7 @@ func (s *shepherd) logIn(r *run, basics *jobenv.Inherited) ([]byte, error) {
 
 	env := append(basics.Entries(), jobenv.ShepherdVariable+"="+s.Folder.Name())
 	argv := []string{"-" + filepath.Base(r.Account.Shell), "-c", loginCommand}
-	pid, err := s.spawn(r, r.Account.Shell, argv, env, streams{null, fd, null}, nil)
+	pid, err := r.spawn(child{program: r.Account.Shell, argv: argv, env: env, files: []int{null, fd, null}})
 	if errors.Is(err, unix.ENOENT) {
 		return nil, nil
 	}
@@ -170,16 +207,29 @@ func (s *shepherd) logIn(r *run, basics *jobenv.Inherited) ([]byte, error) {
 	return environment, err
 }
 
+// child is a process for a run to start.
+type child struct {
+	program   string
+	argv, env []string
+	files     []int
+	// cpus is empty for all of the job's.
+	cpus  pin.Set
+	pidfd *int
+	// terminal says that its standard input is to be its controlling terminal.
+	terminal bool
+}
+
 // spawn starts a process of the run: as its user, in its cgroup, and in a
 // session of its own.
-func (s *shepherd) spawn(r *run, program string, argv, env []string, files streams, pidfd *int) (int, error) {
-	attr := &syscall.SysProcAttr{Credential: credential(r.Launch), Setsid: true, PidFD: pidfd}
-	if s.group != nil {
-		if err := s.group.Adopt(attr); err != nil {
-			return 0, err
-		}
+func (r *run) spawn(c child) (int, error) {
+	attr := &syscall.ProcAttr{Env: c.env, Sys: &syscall.SysProcAttr{
+		Credential: credential(r.Launch), Setsid: true, Setctty: c.terminal, PidFD: c.pidfd,
+	}}
+	for _, fd := range c.files {
+		attr.Files = append(attr.Files, uintptr(fd))
 	}
-	return syscall.ForkExec(program, argv, &syscall.ProcAttr{
-		Env: env, Files: []uintptr{uintptr(files[0]), uintptr(files[1]), uintptr(files[2])}, Sys: attr,
-	})
+	if len(c.cpus) == 0 {
+		c.cpus = pin.SetOf(r.Grant.GetCpus())
+	}
+	return r.group.Start(cgroup.Process{Program: c.program, Argv: c.argv, Attr: attr, CPUs: c.cpus})
 }

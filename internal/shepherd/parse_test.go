@@ -37,8 +37,8 @@ func FuzzStatIgnoresTheName(f *testing.F) {
 	stat := procFile(os.Getpid(), "stat")
 	rest := stat[bytes.LastIndexByte(stat, ')'):]
 	f.Fuzz(func(t *testing.T, name []byte) {
-		if parent, alive := parseStat(append([]byte("7 ("+string(name)), rest...)); !alive || parent == 0 && os.Getppid() != 0 {
-			t.Errorf("parent %d, alive %v", parent, alive)
+		if got := parseStat(append([]byte("7 ("+string(name)), rest...)); !got.alive || got.parent == 0 && os.Getppid() != 0 || got.resident == 0 {
+			t.Errorf("read as %+v", got)
 		}
 	})
 }

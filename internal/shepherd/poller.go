@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"os"
 	"os/signal"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -14,9 +15,8 @@ import (
 const briefWait = 10 * time.Millisecond
 
 // waiter waits until a socket has input, a child's pidfd says that it has
-// exited, or a deadline passes. It reports whether the socket has input, and
-// whether anything but time ended the wait.
-type waiter func(socket, child int, deadline time.Time) (readable, woken bool)
+// exited, or a deadline passes. It reports which descriptors are ready.
+type waiter func(fds []int, deadline time.Time) []bool
 
 // poller does the loop's waiting.
 type poller struct {
@@ -57,9 +57,9 @@ func (p *poller) watchChildren(watch bool) {
 
 // brief is a waiter that gives up after briefWait. It hides from Go's scheduler,
 // which would wake two threads to cover for this one and put them to sleep again.
-func (p *poller) brief(socket, child int, deadline time.Time) (readable, woken bool) {
+func (p *poller) brief(fds []int, deadline time.Time) []bool {
 	deadline = earliest(deadline, time.Now().Add(briefWait))
-	return p.wait(socket, child, func(fds []unix.PollFd) {
+	return p.wait(fds, func(fds []unix.PollFd) {
 		for {
 			timeout := until(deadline)
 			_, _, errno := unix.RawSyscall6(unix.SYS_PPOLL,
@@ -72,23 +72,56 @@ func (p *poller) brief(socket, child int, deadline time.Time) (readable, woken b
 }
 
 // long is a waiter for as long as it takes.
-func (p *poller) long(socket, child int, deadline time.Time) (readable, woken bool) {
-	return p.wait(socket, child, func(fds []unix.PollFd) {
+func (p *poller) long(fds []int, deadline time.Time) []bool {
+	return p.wait(fds, func(fds []unix.PollFd) {
 		_, _ = unix.Ppoll(fds, until(deadline), nil) // interrupted, the loop comes back
 	})
 }
 
-func (p *poller) wait(socket, child int, poll func([]unix.PollFd)) (readable, woken bool) {
-	fds := []unix.PollFd{
-		{Fd: int32(socket), Events: unix.POLLIN},
-		{Fd: int32(child), Events: unix.POLLIN},
-		{Fd: int32(p.event), Events: unix.POLLIN},
+func (p *poller) wait(fds []int, poll func([]unix.PollFd)) []bool {
+	polled, ready := make([]unix.PollFd, len(fds)+1), make([]bool, len(fds))
+	for i, fd := range append(fds, p.event) {
+		polled[i] = unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
 	}
-	poll(fds)
-	if fds[2].Revents != 0 {
+	poll(polled)
+	if polled[len(fds)].Revents != 0 {
 		_, _ = unix.Read(p.event, make([]byte, 8))
 	}
-	return fds[0].Revents != 0, fds[0].Revents|fds[1].Revents != 0
+	for i := range ready {
+		ready[i] = polled[i].Revents != 0
+	}
+	return ready
+}
+
+// inbox holds what other goroutines want the loop to do.
+type inbox struct {
+	mu      sync.Mutex
+	letters []letter
+}
+
+type letter struct {
+	run  *run
+	call func()
+}
+
+// post has the loop call a function, unless the run has ended by then.
+func (s *shepherd) post(r *run, call func()) {
+	s.inbox.mu.Lock()
+	s.inbox.letters = append(s.inbox.letters, letter{r, call})
+	s.inbox.mu.Unlock()
+	s.poller.wake()
+}
+
+func (in *inbox) open(s *shepherd) {
+	in.mu.Lock()
+	letters := in.letters
+	in.letters = nil
+	in.mu.Unlock()
+	for _, l := range letters {
+		if l.run == s.run {
+			l.call()
+		}
+	}
 }
 
 func until(deadline time.Time) *unix.Timespec {

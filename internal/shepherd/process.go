@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 	"unsafe"
@@ -68,9 +69,45 @@ func prepareProcess() error {
 	_ = unix.CloseRange(logFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) // Linux 5.11 and later
 	unix.Umask(ownUmask)
 	heedIgnoredSignals()
+	liftRestrictions()
 	return errors.Join(
 		unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil),
-		unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+		adoptOrphans(true))
+}
+
+// adoptOrphans says whether a descendant whose parent exits becomes the shepherd's child.
+func adoptOrphans(adopt bool) error {
+	var flag uintptr
+	if adopt {
+		flag = 1
+	}
+	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, flag, 0, 0, 0)
+}
+
+// liftRestrictions undoes how the daemon was tuned, as far as its user may.
+func liftRestrictions() {
+	locked := unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
+	if unix.Setrlimit(unix.RLIMIT_MEMLOCK, &locked) != nil && unix.Getrlimit(unix.RLIMIT_MEMLOCK, &locked) == nil {
+		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: locked.Max, Max: locked.Max})
+	}
+	_ = unix.Setpriority(unix.PRIO_PROCESS, 0, 0)
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("0"), 0)
+	var every unix.CPUSet
+	every.Fill()
+	// The first thread's too, to which pin.Unbind returns.
+	_, _ = unix.SchedSetaffinity(0, &every), unix.SchedSetaffinity(os.Getpid(), &every)
+}
+
+// useThreads says whether goroutines must run while the loop waits in the kernel.
+func (s *shepherd) useThreads(several bool) {
+	if several == s.threaded {
+		return
+	}
+	if s.threaded = several; several {
+		runtime.GOMAXPROCS(2)
+	} else {
+		runtime.GOMAXPROCS(1)
+	}
 }
 
 // heedIgnoredSignals restores the default action of each ignored signal, since

@@ -56,31 +56,51 @@ func listedChildren(pid int) []int {
 		children = append(children, numbers(strings.Fields(string(procFile(pid, fmt.Sprintf("task/%d/children", thread)))))...)
 	}
 	return slices.DeleteFunc(children, func(child int) bool {
-		_, alive := parseStat(procFile(child, "stat"))
-		return !alive
+		return !statOf(child).alive
 	})
 }
 
 func scannedFamily() family {
 	children := map[int][]int{}
 	for _, pid := range listIDs("/proc") {
-		if parent, alive := parseStat(procFile(pid, "stat")); alive {
-			children[parent] = append(children[parent], pid)
+		if stat := statOf(pid); stat.alive {
+			children[stat.parent] = append(children[stat.parent], pid)
 		}
 	}
 	return func(pid int) []int { return children[pid] }
 }
 
+// stat is what the kernel says of a process.
+type stat struct {
+	parent int
+	alive  bool
+	// The times include those of the children that it has reaped.
+	userMicros, systemMicros uint64
+	resident                 uint64
+}
+
+func statOf(pid int) stat { return parseStat(procFile(pid, "stat")) }
+
 // parseStat reads /proc/PID/stat, whose second field is a name that may hold anything.
-func parseStat(stat []byte) (parent int, alive bool) {
-	const stateField, parentField, threadsField = 0, 1, 17
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= threadsField {
-		return 0, false
+func parseStat(text []byte) stat {
+	const (
+		state, parent, user, system, childUser, childSystem, threads, pages = 0, 1, 11, 12, 13, 14, 17, 21
+		tickMicros                                                          = 10_000
+	)
+	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	if len(fields) <= pages {
+		return stat{}
 	}
-	parent, err := strconv.Atoi(fields[parentField])
-	// A process whose first thread has exited looks like a zombie, and is not.
-	return parent, err == nil && (fields[stateField] != "Z" || fields[threadsField] != "1")
+	number := func(field int) uint64 {
+		n, _ := strconv.ParseUint(fields[field], 10, 64)
+		return n
+	}
+	return stat{
+		// A process whose first thread has exited looks like a zombie, and is not.
+		parent: int(number(parent)), alive: fields[state] != "Z" || fields[threads] != "1",
+		userMicros: (number(user) + number(childUser)) * tickMicros, systemMicros: (number(system) + number(childSystem)) * tickMicros,
+		resident: number(pages) * uint64(os.Getpagesize()),
+	}
 }
 
 func descendants(ancestor int) []int { return currentFamily().lineage([]int{ancestor})[1:] }
@@ -115,18 +135,14 @@ func signalAll(pids []int, signal unix.Signal) {
 	}
 }
 
-// resident is the bytes that processes have in memory. A page that several
-// share is counted once, unless a process hides its mappings.
-func resident(pids []int) uint64 {
-	var total uint64
-	for _, pid := range pids {
-		_, figure, found := bytes.Cut(procFile(pid, "smaps_rollup"), []byte("\nPss:"))
-		if !found {
-			_, figure, _ = bytes.Cut(procFile(pid, "status"), []byte("\nVmRSS:"))
-		}
-		var kib uint64
-		_, _ = fmt.Sscan(string(figure), &kib)
-		total += kib << 10
+// proportional is the bytes that a process has in memory. A page that several
+// share is divided among them, unless the process hides its mappings.
+func proportional(pid int) uint64 {
+	_, figure, found := bytes.Cut(procFile(pid, "smaps_rollup"), []byte("\nPss:"))
+	if !found {
+		return statOf(pid).resident
 	}
-	return total
+	var kib uint64
+	_, _ = fmt.Sscan(string(figure), &kib)
+	return kib << 10
 }

@@ -1,5 +1,5 @@
-// Package shepherd runs and watches jobs on a node, one at a time, in a process
-// that outlives its agent.
+// Package shepherd runs and watches jobs and steps on a node, one at a time, in a
+// process that outlives its agent.
 //
 // A shepherd is a subreaper, so every process of its job stays beneath it. It
 // enforces the job's limits by itself, and keeps each result in its ledger until
@@ -9,6 +9,12 @@
 //
 // One thread does the work, in a poll loop: handing a job between goroutines
 // would cost a good part of what a short job does.
+//
+// Each step has a shepherd of its own, so that its processes can be told from the
+// rest of the job's even without cgroups, and so that nothing which holds it up
+// holds up the job. A tether joins it to the job's shepherd, which passes on what
+// befalls the job and does not end before it. Only a step's streams are served by
+// other goroutines, which post to the loop.
 package shepherd
 
 import (
@@ -27,7 +33,7 @@ import (
 	"quad/internal/cgroup"
 	"quad/internal/job"
 	"quad/internal/jobenv"
-	"quad/internal/wire"
+	"quad/internal/stepio"
 )
 
 const (
@@ -44,6 +50,9 @@ type shepherd struct {
 	poller *poller
 	group  *cgroup.Group // nil on a node without cgroups
 	limits ownLimits
+	inbox  inbox
+	// threaded is set while more than one goroutine can run.
+	threaded bool
 
 	// turn is held by whichever goroutine runs the loop. It guards all below.
 	turn sync.Mutex
@@ -51,8 +60,7 @@ type shepherd struct {
 	away   atomic.Bool
 	relief *time.Timer
 
-	agent   *wire.Conn // nil when there is none
-	agentFD int
+	agent *peer // nil when there is none
 	// exitAt is when to exit if nothing is running; zero while an agent has use for it.
 	exitAt time.Time
 
@@ -71,16 +79,19 @@ type shepherd struct {
 // called on the process's first thread.
 func Serve(config Config) error {
 	runtime.LockOSThread()
-	s := &shepherd{Config: config, agentFD: -1, exitAt: time.Now().Add(lonelyLife)}
+	s := &shepherd{Config: config, exitAt: time.Now().Add(lonelyLife)}
 	if err := s.setUp(); err != nil {
 		return err
 	}
 	s.turn.Lock()
 	s.relief = time.AfterFunc(time.Hour, s.relieve)
 	for !s.finished() {
-		if !s.step(s.poller.brief) {
+		if r := s.run; r != nil && r.Step != nil {
+			s.turnOnce(s.poller.long)
+			s.advance(r)
+		} else if !s.turnOnce(s.poller.brief) {
 			s.settle()
-			s.step(s.poller.long)
+			s.turnOnce(s.poller.long)
 		}
 	}
 	return s.tearDown()
@@ -128,25 +139,39 @@ func (s *shepherd) settle() {
 	s.poller.watchChildren(s.run != nil)
 }
 
-// step waits for one event or deadline, and reports whether any came.
-func (s *shepherd) step(wait waiter) bool {
-	socket, child, deadline := listenerFD, -1, s.exitAt
-	if s.agent != nil {
-		socket = s.agentFD
+// turnOnce waits for one event or deadline, and reports whether any came.
+func (s *shepherd) turnOnce(wait waiter) bool {
+	r, deadline := s.run, s.exitAt
+	fds, peers := []int{listenerFD, -1}, []*peer{s.agent, nil}
+	if r != nil {
+		fds[1], deadline, peers = r.pidfd, r.deadline(), append(append(peers, r.leader), r.tethers...)
+		fds = append(fds, slices.Repeat([]int{-1}, len(peers)-len(fds))...)
 	}
-	if s.run != nil {
-		child, deadline = s.run.pidfd, s.run.deadline()
+	for i, p := range peers {
+		if p != nil {
+			if fds[i] = p.fd; p.Buffered() {
+				deadline = time.Now()
+			}
+		}
 	}
-	readable, woken := s.agent != nil && s.agent.Buffered(), true
-	if !readable {
-		readable, woken = wait(socket, child, earliest(deadline, s.syncAt))
+	readable, woken := wait(fds, earliest(deadline, s.syncAt)), false
+	for i, p := range peers {
+		if !readable[i] && (p == nil || !p.Buffered()) {
+			continue
+		}
+		switch woken = true; {
+		case i == 0 && p == nil:
+			s.accept()
+		case i == 0:
+			s.receive()
+		case p == nil || s.run != r:
+		case p == r.leader:
+			s.follow(r)
+		default:
+			s.hearStep(r, p)
+		}
 	}
-	switch {
-	case readable && s.agent == nil:
-		s.accept()
-	case readable:
-		s.receive()
-	}
+	s.inbox.open(s)
 	now := time.Now()
 	if s.run != nil {
 		s.tend(now)
@@ -181,7 +206,7 @@ func (s *shepherd) relieve() {
 			logError(errors.Join(s.save(), s.sync()))
 			os.Exit(0)
 		}
-		s.step(s.poller.long)
+		s.turnOnce(s.poller.long)
 	}
 	s.turn.Unlock()
 }
@@ -192,29 +217,33 @@ func (s *shepherd) accept() {
 		logError(fmt.Errorf("accept: %w", err))
 		return
 	}
-	s.agent, s.agentFD, s.exitAt = wire.NewConn(os.NewFile(uintptr(fd), "agent")), fd, time.Time{}
+	s.agent, s.exitAt = newPeer(fd), time.Time{}
 	s.tell(&Update{Greeting: &s.ledger})
 }
 
 // tell sends an update if it can. The next greeting makes up for one that is lost.
 func (s *shepherd) tell(update *Update) {
 	update.Spent = s.away.Load() && s.run == nil
-	if s.agent != nil && s.agent.Send(update) != nil {
-		// Not closed: what the agent sent has still to be read.
-		_ = unix.Shutdown(s.agentFD, unix.SHUT_WR)
+	s.agent.say(update)
+}
+
+// hangUp drops the agent, which then calls again if it is alive.
+func (s *shepherd) hangUp() {
+	s.agent.close()
+	s.agent, s.exitAt = nil, time.Now().Add(lonelyLife)
+	if len(s.ledger.Ended) > 0 {
+		s.syncAt = time.Now()
 	}
 }
 
 func (s *shepherd) receive() {
 	var in Instructions
 	if s.agent.Receive(&in) != nil {
-		_ = s.agent.Close()
-		s.agent, s.exitAt = nil, time.Now().Add(lonelyLife)
-		if len(s.ledger.Ended) > 0 {
-			s.syncAt = time.Now()
-		}
+		s.hangUp()
 		return
 	}
+	fds := descriptors(s.agent.socket.Next(int(in.Descriptors)))
+	defer stepio.CloseAll(fds)
 	if len(in.Acknowledged) > 0 {
 		s.forget(in.Acknowledged)
 		if in.Launch == nil {
@@ -222,7 +251,13 @@ func (s *shepherd) receive() {
 		}
 	}
 	if in.Launch != nil && s.run == nil {
-		s.begin(in.Launch)
+		s.begin(in.Launch, fds)
+	}
+	for _, tether := range in.Tethers {
+		s.tie(tether.Step, fds.take(tether.Fd))
+	}
+	for _, caller := range in.Callers {
+		s.admit(caller, fds.take(caller.Fd))
 	}
 	// These are noted before the start, so that later ones cannot overtake them.
 	for _, control := range in.Controls {
@@ -235,7 +270,7 @@ func (s *shepherd) receive() {
 			s.run.signals = append(s.run.signals, signal)
 		}
 	}
-	if in.Launch != nil && s.run.Launch == in.Launch && s.run.stop == nil {
+	if in.Launch != nil && s.run.Launch == in.Launch && s.run.stop == nil && in.Launch.Step == nil {
 		s.start(s.run)
 	}
 	if in.Retire && s.run == nil {
@@ -246,6 +281,9 @@ func (s *shepherd) receive() {
 func (s *shepherd) forget(acknowledged []*job.Run) {
 	s.ledger.Ended = slices.DeleteFunc(s.ledger.Ended, func(ended *api.Ended) bool {
 		return slices.ContainsFunc(acknowledged, ended.Run.EqualVT)
+	})
+	s.ledger.Epilogs = slices.DeleteFunc(s.ledger.Epilogs, func(epilog *Epilog) bool {
+		return slices.ContainsFunc(acknowledged, epilog.Run.EqualVT)
 	})
 	s.syncAt = time.Time{}
 	if len(s.ledger.Ended) > 0 {
@@ -258,15 +296,24 @@ func (s *shepherd) record(result *job.Result) {
 	now := time.Now()
 	result.EndedAt = now.Unix()
 	ended := &api.Ended{Run: s.ledger.Running, Result: result}
-	s.run, s.ledger.Running, s.ledger.Ended = nil, nil, append(s.ledger.Ended, ended)
-	logError(s.save())
+	r := s.run
+	s.ledger.Ended = append(s.ledger.Ended, ended)
+	s.vacate()
 	if s.agent == nil {
 		s.syncAt = now
 	} else if s.syncAt.IsZero() {
 		s.syncAt = now.Add(lateAcknowledgement)
 	}
 	s.tell(&Update{Ended: ended})
+	r.leader.say(&Update{Ended: ended})
+	r.untie()
 	s.poller.watchChildren(false)
+}
+
+// vacate writes down that nothing is running.
+func (s *shepherd) vacate() {
+	s.run, s.ledger.Running, s.ledger.Grant, s.ledger.StepCgroups = nil, nil, nil, nil
+	logError(s.save())
 }
 
 // save writes the ledger in one call, which no kill can tear.
@@ -282,8 +329,8 @@ func (s *shepherd) sync() error {
 	return s.ledgerFile.Sync()
 }
 
-func (s *shepherd) place(r *run) jobenv.Place {
-	return jobenv.Place{Cluster: r.Cluster, Home: s.Home, Shepherd: s.Folder.Name(), TempDir: r.tempDir}
+func (s *shepherd) place(r *run, tempDir string) jobenv.Place {
+	return jobenv.Place{Cluster: r.Cluster, Home: s.Home, Shepherd: s.Folder.Name(), TempDir: tempDir}
 }
 
 // due reports whether a deadline has come. The zero time never does.

@@ -10,7 +10,9 @@ import (
 	json "github.com/aperturerobotics/protobuf-go-lite/json"
 	io "io"
 	api "quad/internal/api"
+	hardware "quad/internal/hardware"
 	job "quad/internal/job"
+	stepio "quad/internal/stepio"
 	slices "slices"
 )
 
@@ -23,11 +25,17 @@ type Instructions struct {
 	// These results are on the controller's disk.
 	Acknowledged []*job.Run `protobuf:"bytes,1,rep,name=acknowledged,proto3" json:"acknowledged,omitempty"`
 	// Only for a shepherd that is running nothing.
-	Launch   *Launch        `protobuf:"bytes,2,opt,name=launch,proto3" json:"launch,omitempty"`
+	Launch *Launch `protobuf:"bytes,2,opt,name=launch,proto3" json:"launch,omitempty"`
+	// For a job's shepherd: its new steps.
+	Tethers []*Tether `protobuf:"bytes,6,rep,name=tethers,proto3" json:"tethers,omitempty"`
+	// For a step's shepherd: connections from the job's owner.
+	Callers  []*Caller      `protobuf:"bytes,7,rep,name=callers,proto3" json:"callers,omitempty"`
 	Controls []*api.Control `protobuf:"bytes,3,rep,name=controls,proto3" json:"controls,omitempty"`
 	Signals  []*api.Signal  `protobuf:"bytes,4,rep,name=signals,proto3" json:"signals,omitempty"`
 	// Exit, unless a job is running.
 	Retire bool `protobuf:"varint,5,opt,name=retire,proto3" json:"retire,omitempty"`
+	// How many descriptors came with this message. Its parts name them by index.
+	Descriptors uint32 `protobuf:"varint,8,opt,name=descriptors,proto3" json:"descriptors,omitempty"`
 }
 
 func (x *Instructions) Reset() {
@@ -46,6 +54,20 @@ func (x *Instructions) GetAcknowledged() []*job.Run {
 func (x *Instructions) GetLaunch() *Launch {
 	if x != nil {
 		return x.Launch
+	}
+	return nil
+}
+
+func (x *Instructions) GetTethers() []*Tether {
+	if x != nil {
+		return x.Tethers
+	}
+	return nil
+}
+
+func (x *Instructions) GetCallers() []*Caller {
+	if x != nil {
+		return x.Callers
 	}
 	return nil
 }
@@ -71,6 +93,78 @@ func (x *Instructions) GetRetire() bool {
 	return false
 }
 
+func (x *Instructions) GetDescriptors() uint32 {
+	if x != nil {
+		return x.Descriptors
+	}
+	return 0
+}
+
+// Tether is one end of a socket between the shepherds of a job and of one of its
+// steps. Leads go one way and Updates the other, with or without an agent.
+type Tether struct {
+	unknownFields []byte
+	Step          *job.Run `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	Fd            uint32   `protobuf:"varint,2,opt,name=fd,proto3" json:"fd,omitempty"`
+}
+
+func (x *Tether) Reset() {
+	*x = Tether{}
+}
+
+func (*Tether) ProtoMessage() {}
+
+func (x *Tether) GetStep() *job.Run {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *Tether) GetFd() uint32 {
+	if x != nil {
+		return x.Fd
+	}
+	return 0
+}
+
+// Caller is a connection that has been let in at the node's door.
+type Caller struct {
+	unknownFields []byte
+	Open          *stepio.Open `protobuf:"bytes,1,opt,name=open,proto3" json:"open,omitempty"`
+	// It does not come through a relay.
+	Direct bool   `protobuf:"varint,2,opt,name=direct,proto3" json:"direct,omitempty"`
+	Fd     uint32 `protobuf:"varint,3,opt,name=fd,proto3" json:"fd,omitempty"`
+}
+
+func (x *Caller) Reset() {
+	*x = Caller{}
+}
+
+func (*Caller) ProtoMessage() {}
+
+func (x *Caller) GetOpen() *stepio.Open {
+	if x != nil {
+		return x.Open
+	}
+	return nil
+}
+
+func (x *Caller) GetDirect() bool {
+	if x != nil {
+		return x.Direct
+	}
+	return false
+}
+
+func (x *Caller) GetFd() uint32 {
+	if x != nil {
+		return x.Fd
+	}
+	return 0
+}
+
+// Launch starts a job's script, holds a node for a job, or starts a step.
 type Launch struct {
 	unknownFields []byte
 	Job           *job.Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -81,6 +175,14 @@ type Launch struct {
 	// Each is left out when the connection's previous launch had the same digest.
 	Script      []byte `protobuf:"bytes,5,opt,name=script,proto3,oneof" json:"script,omitempty"`
 	Environment []byte `protobuf:"bytes,6,opt,name=environment,proto3,oneof" json:"environment,omitempty"`
+	Node        string `protobuf:"bytes,7,opt,name=node,proto3" json:"node,omitempty"`
+	// The job has no script here.
+	Hold   bool    `protobuf:"varint,8,opt,name=hold,proto3" json:"hold,omitempty"`
+	Epilog *Epilog `protobuf:"bytes,9,opt,name=epilog,proto3" json:"epilog,omitempty"`
+	// For a step, which learns of its job through the tether.
+	Step   *job.Step       `protobuf:"bytes,10,opt,name=step,proto3" json:"step,omitempty"`
+	Tether *Tether         `protobuf:"bytes,11,opt,name=tether,proto3" json:"tether,omitempty"`
+	Grant  *hardware.Grant `protobuf:"bytes,12,opt,name=grant,proto3" json:"grant,omitempty"`
 }
 
 func (x *Launch) Reset() {
@@ -129,6 +231,241 @@ func (x *Launch) GetEnvironment() []byte {
 		return x.Environment
 	}
 	return nil
+}
+
+func (x *Launch) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Launch) GetHold() bool {
+	if x != nil {
+		return x.Hold
+	}
+	return false
+}
+
+func (x *Launch) GetEpilog() *Epilog {
+	if x != nil {
+		return x.Epilog
+	}
+	return nil
+}
+
+func (x *Launch) GetStep() *job.Step {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *Launch) GetTether() *Tether {
+	if x != nil {
+		return x.Tether
+	}
+	return nil
+}
+
+func (x *Launch) GetGrant() *hardware.Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+// Epilog is the site's program, as it is to be run once a job has left the node.
+type Epilog struct {
+	unknownFields []byte
+	Run           *job.Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	Program       string   `protobuf:"bytes,2,opt,name=program,proto3" json:"program,omitempty"`
+	Timeout       int64    `protobuf:"varint,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Environment   []string `protobuf:"bytes,4,rep,name=environment,proto3" json:"environment,omitempty"`
+}
+
+func (x *Epilog) Reset() {
+	*x = Epilog{}
+}
+
+func (*Epilog) ProtoMessage() {}
+
+func (x *Epilog) GetRun() *job.Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *Epilog) GetProgram() string {
+	if x != nil {
+		return x.Program
+	}
+	return ""
+}
+
+func (x *Epilog) GetTimeout() int64 {
+	if x != nil {
+		return x.Timeout
+	}
+	return 0
+}
+
+func (x *Epilog) GetEnvironment() []string {
+	if x != nil {
+		return x.Environment
+	}
+	return nil
+}
+
+// Lead is what a job's shepherd tells that of a step.
+type Lead struct {
+	unknownFields []byte
+	// First, unless the job has ended.
+	Setting   *Setting `protobuf:"bytes,1,opt,name=setting,proto3" json:"setting,omitempty"`
+	Suspended bool     `protobuf:"varint,2,opt,name=suspended,proto3" json:"suspended,omitempty"`
+	Stop      *Verdict `protobuf:"bytes,3,opt,name=stop,proto3" json:"stop,omitempty"`
+	Signal    uint32   `protobuf:"varint,4,opt,name=signal,proto3" json:"signal,omitempty"`
+}
+
+func (x *Lead) Reset() {
+	*x = Lead{}
+}
+
+func (*Lead) ProtoMessage() {}
+
+func (x *Lead) GetSetting() *Setting {
+	if x != nil {
+		return x.Setting
+	}
+	return nil
+}
+
+func (x *Lead) GetSuspended() bool {
+	if x != nil {
+		return x.Suspended
+	}
+	return false
+}
+
+func (x *Lead) GetStop() *Verdict {
+	if x != nil {
+		return x.Stop
+	}
+	return nil
+}
+
+func (x *Lead) GetSignal() uint32 {
+	if x != nil {
+		return x.Signal
+	}
+	return 0
+}
+
+// Setting is the job that a step runs in.
+type Setting struct {
+	unknownFields []byte
+	Job           *job.Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Account       *Account `protobuf:"bytes,2,opt,name=account,proto3" json:"account,omitempty"`
+	TempDir       string   `protobuf:"bytes,3,opt,name=temp_dir,json=tempDir,proto3" json:"tempDir,omitempty"`
+	// The folders of the job's cgroup.
+	Cgroups []string        `protobuf:"bytes,4,rep,name=cgroups,proto3" json:"cgroups,omitempty"`
+	Grant   *hardware.Grant `protobuf:"bytes,5,opt,name=grant,proto3" json:"grant,omitempty"`
+}
+
+func (x *Setting) Reset() {
+	*x = Setting{}
+}
+
+func (*Setting) ProtoMessage() {}
+
+func (x *Setting) GetJob() *job.Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *Setting) GetAccount() *Account {
+	if x != nil {
+		return x.Account
+	}
+	return nil
+}
+
+func (x *Setting) GetTempDir() string {
+	if x != nil {
+		return x.TempDir
+	}
+	return ""
+}
+
+func (x *Setting) GetCgroups() []string {
+	if x != nil {
+		return x.Cgroups
+	}
+	return nil
+}
+
+func (x *Setting) GetGrant() *hardware.Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+// Verdict is why a run is ended.
+type Verdict struct {
+	unknownFields []byte
+	Cause         job.Result_Cause `protobuf:"varint,1,opt,name=cause,proto3" json:"cause,omitempty"`
+	Message       string           `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// Slurm's name for the cause, which tools look for; empty for a cancel.
+	DueTo string `protobuf:"bytes,3,opt,name=due_to,json=dueTo,proto3" json:"dueTo,omitempty"`
+	// The job is simply done: nothing is written to a log, and nothing is waited for.
+	Quiet bool `protobuf:"varint,4,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	// From SIGTERM to SIGKILL, where that is longer than the launch says.
+	Grace int64 `protobuf:"varint,5,opt,name=grace,proto3" json:"grace,omitempty"`
+}
+
+func (x *Verdict) Reset() {
+	*x = Verdict{}
+}
+
+func (*Verdict) ProtoMessage() {}
+
+func (x *Verdict) GetCause() job.Result_Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return job.Result_Cause(0)
+}
+
+func (x *Verdict) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Verdict) GetDueTo() string {
+	if x != nil {
+		return x.DueTo
+	}
+	return ""
+}
+
+func (x *Verdict) GetQuiet() bool {
+	if x != nil {
+		return x.Quiet
+	}
+	return false
+}
+
+func (x *Verdict) GetGrace() int64 {
+	if x != nil {
+		return x.Grace
+	}
+	return 0
 }
 
 // Account is the job's owner as this node knows them.
@@ -181,7 +518,10 @@ type Update struct {
 	Greeting      *Ledger    `protobuf:"bytes,1,opt,name=greeting,proto3" json:"greeting,omitempty"`
 	Ended         *api.Ended `protobuf:"bytes,2,opt,name=ended,proto3" json:"ended,omitempty"`
 	// The shepherd is stuck in a system call, and can run no other job.
-	Spent bool `protobuf:"varint,3,opt,name=spent,proto3" json:"spent,omitempty"`
+	Spent  bool        `protobuf:"varint,3,opt,name=spent,proto3" json:"spent,omitempty"`
+	Sample *api.Sample `protobuf:"bytes,4,opt,name=sample,proto3" json:"sample,omitempty"`
+	// On a tether: the bytes that the step has in memory now.
+	Resident uint64 `protobuf:"varint,5,opt,name=resident,proto3" json:"resident,omitempty"`
 }
 
 func (x *Update) Reset() {
@@ -211,6 +551,20 @@ func (x *Update) GetSpent() bool {
 	return false
 }
 
+func (x *Update) GetSample() *api.Sample {
+	if x != nil {
+		return x.Sample
+	}
+	return nil
+}
+
+func (x *Update) GetResident() uint64 {
+	if x != nil {
+		return x.Resident
+	}
+	return 0
+}
+
 // Ledger is all that must be known of a shepherd if it dies. Whatever it names
 // is written down before it is started or made.
 type Ledger struct {
@@ -221,6 +575,14 @@ type Ledger struct {
 	// The folders of the shepherd's cgroup.
 	Cgroups []string `protobuf:"bytes,3,rep,name=cgroups,proto3" json:"cgroups,omitempty"`
 	TempDir string   `protobuf:"bytes,4,opt,name=temp_dir,json=tempDir,proto3" json:"tempDir,omitempty"`
+	// Whose job is running.
+	Owner uint32 `protobuf:"varint,5,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Those of the runs above.
+	Epilogs []*Epilog `protobuf:"bytes,6,rep,name=epilogs,proto3" json:"epilogs,omitempty"`
+	// The folders of the running step's cgroup, beneath its job's.
+	StepCgroups []string `protobuf:"bytes,7,rep,name=step_cgroups,json=stepCgroups,proto3" json:"stepCgroups,omitempty"`
+	// The running job's.
+	Grant *hardware.Grant `protobuf:"bytes,8,opt,name=grant,proto3" json:"grant,omitempty"`
 }
 
 func (x *Ledger) Reset() {
@@ -257,6 +619,34 @@ func (x *Ledger) GetTempDir() string {
 	return ""
 }
 
+func (x *Ledger) GetOwner() uint32 {
+	if x != nil {
+		return x.Owner
+	}
+	return 0
+}
+
+func (x *Ledger) GetEpilogs() []*Epilog {
+	if x != nil {
+		return x.Epilogs
+	}
+	return nil
+}
+
+func (x *Ledger) GetStepCgroups() []string {
+	if x != nil {
+		return x.StepCgroups
+	}
+	return nil
+}
+
+func (x *Ledger) GetGrant() *hardware.Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
 func (m *Instructions) CloneVT() *Instructions {
 	if m == nil {
 		return (*Instructions)(nil)
@@ -264,10 +654,23 @@ func (m *Instructions) CloneVT() *Instructions {
 	r := new(Instructions)
 	r.Launch = m.Launch.CloneVT()
 	r.Retire = m.Retire
+	r.Descriptors = m.Descriptors
 	if rhs := m.Acknowledged; rhs != nil {
 		r.Acknowledged = make([]*job.Run, len(rhs))
 		for k, v := range rhs {
 			r.Acknowledged[k] = v.CloneVT()
+		}
+	}
+	if rhs := m.Tethers; rhs != nil {
+		r.Tethers = make([]*Tether, len(rhs))
+		for k, v := range rhs {
+			r.Tethers[k] = v.CloneVT()
+		}
+	}
+	if rhs := m.Callers; rhs != nil {
+		r.Callers = make([]*Caller, len(rhs))
+		for k, v := range rhs {
+			r.Callers[k] = v.CloneVT()
 		}
 	}
 	if rhs := m.Controls; rhs != nil {
@@ -292,6 +695,45 @@ func (m *Instructions) CloneMessageVT() protobuf_go_lite.CloneMessage {
 	return m.CloneVT()
 }
 
+func (m *Tether) CloneVT() *Tether {
+	if m == nil {
+		return (*Tether)(nil)
+	}
+	r := new(Tether)
+	r.Fd = m.Fd
+	if rhs := m.Step; rhs != nil {
+		r.Step = rhs.CloneVT()
+	}
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Tether) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Caller) CloneVT() *Caller {
+	if m == nil {
+		return (*Caller)(nil)
+	}
+	r := new(Caller)
+	r.Direct = m.Direct
+	r.Fd = m.Fd
+	if rhs := m.Open; rhs != nil {
+		r.Open = rhs.CloneVT()
+	}
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Caller) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
 func (m *Launch) CloneVT() *Launch {
 	if m == nil {
 		return (*Launch)(nil)
@@ -300,11 +742,44 @@ func (m *Launch) CloneVT() *Launch {
 	r.Account = m.Account.CloneVT()
 	r.Cluster = m.Cluster
 	r.KillWait = m.KillWait
+	r.Node = m.Node
+	r.Hold = m.Hold
+	r.Epilog = m.Epilog.CloneVT()
+	r.Tether = m.Tether.CloneVT()
 	if rhs := m.Job; rhs != nil {
 		r.Job = rhs.CloneVT()
 	}
 	if rhs := m.Script; rhs != nil {
 		r.Script = slices.Clone(rhs)
+	}
+	if rhs := m.Environment; rhs != nil {
+		r.Environment = slices.Clone(rhs)
+	}
+	if rhs := m.Step; rhs != nil {
+		r.Step = rhs.CloneVT()
+	}
+	if rhs := m.Grant; rhs != nil {
+		r.Grant = rhs.CloneVT()
+	}
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Launch) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Epilog) CloneVT() *Epilog {
+	if m == nil {
+		return (*Epilog)(nil)
+	}
+	r := new(Epilog)
+	r.Program = m.Program
+	r.Timeout = m.Timeout
+	if rhs := m.Run; rhs != nil {
+		r.Run = rhs.CloneVT()
 	}
 	if rhs := m.Environment; rhs != nil {
 		r.Environment = slices.Clone(rhs)
@@ -315,7 +790,72 @@ func (m *Launch) CloneVT() *Launch {
 	return r
 }
 
-func (m *Launch) CloneMessageVT() protobuf_go_lite.CloneMessage {
+func (m *Epilog) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Lead) CloneVT() *Lead {
+	if m == nil {
+		return (*Lead)(nil)
+	}
+	r := new(Lead)
+	r.Setting = m.Setting.CloneVT()
+	r.Suspended = m.Suspended
+	r.Stop = m.Stop.CloneVT()
+	r.Signal = m.Signal
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Lead) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Setting) CloneVT() *Setting {
+	if m == nil {
+		return (*Setting)(nil)
+	}
+	r := new(Setting)
+	r.Account = m.Account.CloneVT()
+	r.TempDir = m.TempDir
+	if rhs := m.Job; rhs != nil {
+		r.Job = rhs.CloneVT()
+	}
+	if rhs := m.Cgroups; rhs != nil {
+		r.Cgroups = slices.Clone(rhs)
+	}
+	if rhs := m.Grant; rhs != nil {
+		r.Grant = rhs.CloneVT()
+	}
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Setting) CloneMessageVT() protobuf_go_lite.CloneMessage {
+	return m.CloneVT()
+}
+
+func (m *Verdict) CloneVT() *Verdict {
+	if m == nil {
+		return (*Verdict)(nil)
+	}
+	r := new(Verdict)
+	r.Cause = m.Cause
+	r.Message = m.Message
+	r.DueTo = m.DueTo
+	r.Quiet = m.Quiet
+	r.Grace = m.Grace
+	if len(m.unknownFields) > 0 {
+		r.unknownFields = slices.Clone(m.unknownFields)
+	}
+	return r
+}
+
+func (m *Verdict) CloneMessageVT() protobuf_go_lite.CloneMessage {
 	return m.CloneVT()
 }
 
@@ -347,8 +887,12 @@ func (m *Update) CloneVT() *Update {
 	r := new(Update)
 	r.Greeting = m.Greeting.CloneVT()
 	r.Spent = m.Spent
+	r.Resident = m.Resident
 	if rhs := m.Ended; rhs != nil {
 		r.Ended = rhs.CloneVT()
+	}
+	if rhs := m.Sample; rhs != nil {
+		r.Sample = rhs.CloneVT()
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
@@ -366,6 +910,7 @@ func (m *Ledger) CloneVT() *Ledger {
 	}
 	r := new(Ledger)
 	r.TempDir = m.TempDir
+	r.Owner = m.Owner
 	if rhs := m.Running; rhs != nil {
 		r.Running = rhs.CloneVT()
 	}
@@ -377,6 +922,18 @@ func (m *Ledger) CloneVT() *Ledger {
 	}
 	if rhs := m.Cgroups; rhs != nil {
 		r.Cgroups = slices.Clone(rhs)
+	}
+	if rhs := m.Epilogs; rhs != nil {
+		r.Epilogs = make([]*Epilog, len(rhs))
+		for k, v := range rhs {
+			r.Epilogs[k] = v.CloneVT()
+		}
+	}
+	if rhs := m.StepCgroups; rhs != nil {
+		r.StepCgroups = slices.Clone(rhs)
+	}
+	if rhs := m.Grant; rhs != nil {
+		r.Grant = rhs.CloneVT()
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
@@ -451,11 +1008,95 @@ func (this *Instructions) EqualVT(that *Instructions) bool {
 	if this.Retire != that.Retire {
 		return false
 	}
+	if len(this.Tethers) != len(that.Tethers) {
+		return false
+	}
+	for i, vx := range this.Tethers {
+		vy := that.Tethers[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &Tether{}
+			}
+			if q == nil {
+				q = &Tether{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
+	if len(this.Callers) != len(that.Callers) {
+		return false
+	}
+	for i, vx := range this.Callers {
+		vy := that.Callers[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &Caller{}
+			}
+			if q == nil {
+				q = &Caller{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
+	if this.Descriptors != that.Descriptors {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
 func (this *Instructions) EqualMessageVT(thatMsg any) bool {
 	that, ok := thatMsg.(*Instructions)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Tether) EqualVT(that *Tether) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if !this.Step.EqualVT(that.Step) {
+		return false
+	}
+	if this.Fd != that.Fd {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Tether) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Tether)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Caller) EqualVT(that *Caller) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if !this.Open.EqualVT(that.Open) {
+		return false
+	}
+	if this.Direct != that.Direct {
+		return false
+	}
+	if this.Fd != that.Fd {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Caller) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Caller)
 	if !ok {
 		return false
 	}
@@ -485,11 +1126,159 @@ func (this *Launch) EqualVT(that *Launch) bool {
 	if p, q := this.Environment, that.Environment; (p == nil && q != nil) || (p != nil && q == nil) || string(p) != string(q) {
 		return false
 	}
+	if this.Node != that.Node {
+		return false
+	}
+	if this.Hold != that.Hold {
+		return false
+	}
+	if !this.Epilog.EqualVT(that.Epilog) {
+		return false
+	}
+	if !this.Step.EqualVT(that.Step) {
+		return false
+	}
+	if !this.Tether.EqualVT(that.Tether) {
+		return false
+	}
+	if !this.Grant.EqualVT(that.Grant) {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
 func (this *Launch) EqualMessageVT(thatMsg any) bool {
 	that, ok := thatMsg.(*Launch)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Epilog) EqualVT(that *Epilog) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if !this.Run.EqualVT(that.Run) {
+		return false
+	}
+	if this.Program != that.Program {
+		return false
+	}
+	if this.Timeout != that.Timeout {
+		return false
+	}
+	if len(this.Environment) != len(that.Environment) {
+		return false
+	}
+	for i, vx := range this.Environment {
+		vy := that.Environment[i]
+		if vx != vy {
+			return false
+		}
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Epilog) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Epilog)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Lead) EqualVT(that *Lead) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if !this.Setting.EqualVT(that.Setting) {
+		return false
+	}
+	if this.Suspended != that.Suspended {
+		return false
+	}
+	if !this.Stop.EqualVT(that.Stop) {
+		return false
+	}
+	if this.Signal != that.Signal {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Lead) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Lead)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Setting) EqualVT(that *Setting) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if !this.Job.EqualVT(that.Job) {
+		return false
+	}
+	if !this.Account.EqualVT(that.Account) {
+		return false
+	}
+	if this.TempDir != that.TempDir {
+		return false
+	}
+	if len(this.Cgroups) != len(that.Cgroups) {
+		return false
+	}
+	for i, vx := range this.Cgroups {
+		vy := that.Cgroups[i]
+		if vx != vy {
+			return false
+		}
+	}
+	if !this.Grant.EqualVT(that.Grant) {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Setting) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Setting)
+	if !ok {
+		return false
+	}
+	return this.EqualVT(that)
+}
+func (this *Verdict) EqualVT(that *Verdict) bool {
+	if this == that {
+		return true
+	} else if this == nil || that == nil {
+		return false
+	}
+	if this.Cause != that.Cause {
+		return false
+	}
+	if this.Message != that.Message {
+		return false
+	}
+	if this.DueTo != that.DueTo {
+		return false
+	}
+	if this.Quiet != that.Quiet {
+		return false
+	}
+	if this.Grace != that.Grace {
+		return false
+	}
+	return string(this.unknownFields) == string(that.unknownFields)
+}
+
+func (this *Verdict) EqualMessageVT(thatMsg any) bool {
+	that, ok := thatMsg.(*Verdict)
 	if !ok {
 		return false
 	}
@@ -544,6 +1333,12 @@ func (this *Update) EqualVT(that *Update) bool {
 	if this.Spent != that.Spent {
 		return false
 	}
+	if !this.Sample.EqualVT(that.Sample) {
+		return false
+	}
+	if this.Resident != that.Resident {
+		return false
+	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
 
@@ -590,6 +1385,38 @@ func (this *Ledger) EqualVT(that *Ledger) bool {
 		}
 	}
 	if this.TempDir != that.TempDir {
+		return false
+	}
+	if this.Owner != that.Owner {
+		return false
+	}
+	if len(this.Epilogs) != len(that.Epilogs) {
+		return false
+	}
+	for i, vx := range this.Epilogs {
+		vy := that.Epilogs[i]
+		if p, q := vx, vy; p != q {
+			if p == nil {
+				p = &Epilog{}
+			}
+			if q == nil {
+				q = &Epilog{}
+			}
+			if !p.EqualVT(q) {
+				return false
+			}
+		}
+	}
+	if len(this.StepCgroups) != len(that.StepCgroups) {
+		return false
+	}
+	for i, vx := range this.StepCgroups {
+		vy := that.StepCgroups[i]
+		if vx != vy {
+			return false
+		}
+	}
+	if !this.Grant.EqualVT(that.Grant) {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -653,6 +1480,33 @@ func (x *Instructions) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteMoreIf(&wroteField)
 		s.WriteObjectField("retire")
 		s.WriteBool(x.Retire)
+	}
+	if len(x.Tethers) > 0 || s.HasField("tethers") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("tethers")
+		s.WriteArrayStart()
+		var wroteElement bool
+		for _, element := range x.Tethers {
+			s.WriteMoreIf(&wroteElement)
+			element.MarshalProtoJSON(s.WithField("tethers"))
+		}
+		s.WriteArrayEnd()
+	}
+	if len(x.Callers) > 0 || s.HasField("callers") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("callers")
+		s.WriteArrayStart()
+		var wroteElement bool
+		for _, element := range x.Callers {
+			s.WriteMoreIf(&wroteElement)
+			element.MarshalProtoJSON(s.WithField("callers"))
+		}
+		s.WriteArrayEnd()
+	}
+	if x.Descriptors != 0 || s.HasField("descriptors") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("descriptors")
+		s.WriteUint32(x.Descriptors)
 	}
 	s.WriteObjectEnd()
 }
@@ -735,12 +1589,167 @@ func (x *Instructions) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "retire":
 			s.AddField("retire")
 			x.Retire = s.ReadBool()
+		case "tethers":
+			s.AddField("tethers")
+			if s.ReadNil() {
+				x.Tethers = nil
+				return
+			}
+			s.ReadArray(func() {
+				if s.ReadNil() {
+					x.Tethers = append(x.Tethers, nil)
+					return
+				}
+				v := &Tether{}
+				v.UnmarshalProtoJSON(s.WithField("tethers", false))
+				if s.Err() != nil {
+					return
+				}
+				x.Tethers = append(x.Tethers, v)
+			})
+		case "callers":
+			s.AddField("callers")
+			if s.ReadNil() {
+				x.Callers = nil
+				return
+			}
+			s.ReadArray(func() {
+				if s.ReadNil() {
+					x.Callers = append(x.Callers, nil)
+					return
+				}
+				v := &Caller{}
+				v.UnmarshalProtoJSON(s.WithField("callers", false))
+				if s.Err() != nil {
+					return
+				}
+				x.Callers = append(x.Callers, v)
+			})
+		case "descriptors":
+			s.AddField("descriptors")
+			x.Descriptors = s.ReadUint32()
 		}
 	})
 }
 
 // UnmarshalJSON unmarshals the Instructions from JSON.
 func (x *Instructions) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Tether message to JSON.
+func (x *Tether) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Step != nil || s.HasField("step") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("step")
+		x.Step.MarshalProtoJSON(s.WithField("step"))
+	}
+	if x.Fd != 0 || s.HasField("fd") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("fd")
+		s.WriteUint32(x.Fd)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Tether to JSON.
+func (x *Tether) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Tether message from JSON.
+func (x *Tether) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "step":
+			if s.ReadNil() {
+				x.Step = nil
+				return
+			}
+			x.Step = &job.Run{}
+			x.Step.UnmarshalProtoJSON(s.WithField("step", true))
+		case "fd":
+			s.AddField("fd")
+			x.Fd = s.ReadUint32()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Tether from JSON.
+func (x *Tether) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Caller message to JSON.
+func (x *Caller) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Open != nil || s.HasField("open") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("open")
+		x.Open.MarshalProtoJSON(s.WithField("open"))
+	}
+	if x.Direct || s.HasField("direct") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("direct")
+		s.WriteBool(x.Direct)
+	}
+	if x.Fd != 0 || s.HasField("fd") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("fd")
+		s.WriteUint32(x.Fd)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Caller to JSON.
+func (x *Caller) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Caller message from JSON.
+func (x *Caller) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "open":
+			if s.ReadNil() {
+				x.Open = nil
+				return
+			}
+			x.Open = &stepio.Open{}
+			x.Open.UnmarshalProtoJSON(s.WithField("open", true))
+		case "direct":
+			s.AddField("direct")
+			x.Direct = s.ReadBool()
+		case "fd":
+			s.AddField("fd")
+			x.Fd = s.ReadUint32()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Caller from JSON.
+func (x *Caller) UnmarshalJSON(b []byte) error {
 	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
 }
 
@@ -781,6 +1790,36 @@ func (x *Launch) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteMoreIf(&wroteField)
 		s.WriteObjectField("environment")
 		s.WriteBytes(x.Environment)
+	}
+	if x.Node != "" || s.HasField("node") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("node")
+		s.WriteString(x.Node)
+	}
+	if x.Hold || s.HasField("hold") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("hold")
+		s.WriteBool(x.Hold)
+	}
+	if x.Epilog != nil || s.HasField("epilog") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("epilog")
+		x.Epilog.MarshalProtoJSON(s.WithField("epilog"))
+	}
+	if x.Step != nil || s.HasField("step") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("step")
+		x.Step.MarshalProtoJSON(s.WithField("step"))
+	}
+	if x.Tether != nil || s.HasField("tether") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("tether")
+		x.Tether.MarshalProtoJSON(s.WithField("tether"))
+	}
+	if x.Grant != nil || s.HasField("grant") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("grant")
+		x.Grant.MarshalProtoJSON(s.WithField("grant"))
 	}
 	s.WriteObjectEnd()
 }
@@ -833,12 +1872,358 @@ func (x *Launch) UnmarshalProtoJSON(s *json.UnmarshalState) {
 				return
 			}
 			x.Environment = s.ReadBytes()
+		case "node":
+			s.AddField("node")
+			x.Node = s.ReadString()
+		case "hold":
+			s.AddField("hold")
+			x.Hold = s.ReadBool()
+		case "epilog":
+			if s.ReadNil() {
+				x.Epilog = nil
+				return
+			}
+			x.Epilog = &Epilog{}
+			x.Epilog.UnmarshalProtoJSON(s.WithField("epilog", true))
+		case "step":
+			if s.ReadNil() {
+				x.Step = nil
+				return
+			}
+			x.Step = &job.Step{}
+			x.Step.UnmarshalProtoJSON(s.WithField("step", true))
+		case "tether":
+			if s.ReadNil() {
+				x.Tether = nil
+				return
+			}
+			x.Tether = &Tether{}
+			x.Tether.UnmarshalProtoJSON(s.WithField("tether", true))
+		case "grant":
+			if s.ReadNil() {
+				x.Grant = nil
+				return
+			}
+			x.Grant = &hardware.Grant{}
+			x.Grant.UnmarshalProtoJSON(s.WithField("grant", true))
 		}
 	})
 }
 
 // UnmarshalJSON unmarshals the Launch from JSON.
 func (x *Launch) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Epilog message to JSON.
+func (x *Epilog) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Run != nil || s.HasField("run") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("run")
+		x.Run.MarshalProtoJSON(s.WithField("run"))
+	}
+	if x.Program != "" || s.HasField("program") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("program")
+		s.WriteString(x.Program)
+	}
+	if x.Timeout != 0 || s.HasField("timeout") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("timeout")
+		s.WriteInt64(x.Timeout)
+	}
+	if len(x.Environment) > 0 || s.HasField("environment") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("environment")
+		s.WriteStringArray(x.Environment)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Epilog to JSON.
+func (x *Epilog) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Epilog message from JSON.
+func (x *Epilog) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "run":
+			if s.ReadNil() {
+				x.Run = nil
+				return
+			}
+			x.Run = &job.Run{}
+			x.Run.UnmarshalProtoJSON(s.WithField("run", true))
+		case "program":
+			s.AddField("program")
+			x.Program = s.ReadString()
+		case "timeout":
+			s.AddField("timeout")
+			x.Timeout = s.ReadInt64()
+		case "environment":
+			s.AddField("environment")
+			if s.ReadNil() {
+				x.Environment = nil
+				return
+			}
+			x.Environment = s.ReadStringArray()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Epilog from JSON.
+func (x *Epilog) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Lead message to JSON.
+func (x *Lead) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Setting != nil || s.HasField("setting") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("setting")
+		x.Setting.MarshalProtoJSON(s.WithField("setting"))
+	}
+	if x.Suspended || s.HasField("suspended") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("suspended")
+		s.WriteBool(x.Suspended)
+	}
+	if x.Stop != nil || s.HasField("stop") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("stop")
+		x.Stop.MarshalProtoJSON(s.WithField("stop"))
+	}
+	if x.Signal != 0 || s.HasField("signal") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("signal")
+		s.WriteUint32(x.Signal)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Lead to JSON.
+func (x *Lead) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Lead message from JSON.
+func (x *Lead) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "setting":
+			if s.ReadNil() {
+				x.Setting = nil
+				return
+			}
+			x.Setting = &Setting{}
+			x.Setting.UnmarshalProtoJSON(s.WithField("setting", true))
+		case "suspended":
+			s.AddField("suspended")
+			x.Suspended = s.ReadBool()
+		case "stop":
+			if s.ReadNil() {
+				x.Stop = nil
+				return
+			}
+			x.Stop = &Verdict{}
+			x.Stop.UnmarshalProtoJSON(s.WithField("stop", true))
+		case "signal":
+			s.AddField("signal")
+			x.Signal = s.ReadUint32()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Lead from JSON.
+func (x *Lead) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Setting message to JSON.
+func (x *Setting) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Job != nil || s.HasField("job") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("job")
+		x.Job.MarshalProtoJSON(s.WithField("job"))
+	}
+	if x.Account != nil || s.HasField("account") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("account")
+		x.Account.MarshalProtoJSON(s.WithField("account"))
+	}
+	if x.TempDir != "" || s.HasField("tempDir") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("tempDir")
+		s.WriteString(x.TempDir)
+	}
+	if len(x.Cgroups) > 0 || s.HasField("cgroups") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("cgroups")
+		s.WriteStringArray(x.Cgroups)
+	}
+	if x.Grant != nil || s.HasField("grant") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("grant")
+		x.Grant.MarshalProtoJSON(s.WithField("grant"))
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Setting to JSON.
+func (x *Setting) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Setting message from JSON.
+func (x *Setting) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "job":
+			if s.ReadNil() {
+				x.Job = nil
+				return
+			}
+			x.Job = &job.Job{}
+			x.Job.UnmarshalProtoJSON(s.WithField("job", true))
+		case "account":
+			if s.ReadNil() {
+				x.Account = nil
+				return
+			}
+			x.Account = &Account{}
+			x.Account.UnmarshalProtoJSON(s.WithField("account", true))
+		case "temp_dir", "tempDir":
+			s.AddField("temp_dir")
+			x.TempDir = s.ReadString()
+		case "cgroups":
+			s.AddField("cgroups")
+			if s.ReadNil() {
+				x.Cgroups = nil
+				return
+			}
+			x.Cgroups = s.ReadStringArray()
+		case "grant":
+			if s.ReadNil() {
+				x.Grant = nil
+				return
+			}
+			x.Grant = &hardware.Grant{}
+			x.Grant.UnmarshalProtoJSON(s.WithField("grant", true))
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Setting from JSON.
+func (x *Setting) UnmarshalJSON(b []byte) error {
+	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
+}
+
+// MarshalProtoJSON marshals the Verdict message to JSON.
+func (x *Verdict) MarshalProtoJSON(s *json.MarshalState) {
+	if x == nil {
+		s.WriteNil()
+		return
+	}
+	s.WriteObjectStart()
+	var wroteField bool
+	if x.Cause != 0 || s.HasField("cause") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("cause")
+		x.Cause.MarshalProtoJSON(s)
+	}
+	if x.Message != "" || s.HasField("message") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("message")
+		s.WriteString(x.Message)
+	}
+	if x.DueTo != "" || s.HasField("dueTo") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("dueTo")
+		s.WriteString(x.DueTo)
+	}
+	if x.Quiet || s.HasField("quiet") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("quiet")
+		s.WriteBool(x.Quiet)
+	}
+	if x.Grace != 0 || s.HasField("grace") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("grace")
+		s.WriteInt64(x.Grace)
+	}
+	s.WriteObjectEnd()
+}
+
+// MarshalJSON marshals the Verdict to JSON.
+func (x *Verdict) MarshalJSON() ([]byte, error) {
+	return json.DefaultMarshalerConfig.Marshal(x)
+}
+
+// UnmarshalProtoJSON unmarshals the Verdict message from JSON.
+func (x *Verdict) UnmarshalProtoJSON(s *json.UnmarshalState) {
+	if s.ReadNil() {
+		return
+	}
+	s.ReadObject(func(key string) {
+		switch key {
+		default:
+			s.Skip() // ignore unknown field
+		case "cause":
+			s.AddField("cause")
+			x.Cause.UnmarshalProtoJSON(s)
+		case "message":
+			s.AddField("message")
+			x.Message = s.ReadString()
+		case "due_to", "dueTo":
+			s.AddField("due_to")
+			x.DueTo = s.ReadString()
+		case "quiet":
+			s.AddField("quiet")
+			x.Quiet = s.ReadBool()
+		case "grace":
+			s.AddField("grace")
+			x.Grace = s.ReadInt64()
+		}
+	})
+}
+
+// UnmarshalJSON unmarshals the Verdict from JSON.
+func (x *Verdict) UnmarshalJSON(b []byte) error {
 	return json.DefaultUnmarshalerConfig.Unmarshal(b, x)
 }
 
@@ -935,6 +2320,16 @@ func (x *Update) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("spent")
 		s.WriteBool(x.Spent)
 	}
+	if x.Sample != nil || s.HasField("sample") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("sample")
+		x.Sample.MarshalProtoJSON(s.WithField("sample"))
+	}
+	if x.Resident != 0 || s.HasField("resident") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("resident")
+		s.WriteUint64(x.Resident)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -969,6 +2364,16 @@ func (x *Update) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "spent":
 			s.AddField("spent")
 			x.Spent = s.ReadBool()
+		case "sample":
+			if s.ReadNil() {
+				x.Sample = nil
+				return
+			}
+			x.Sample = &api.Sample{}
+			x.Sample.UnmarshalProtoJSON(s.WithField("sample", true))
+		case "resident":
+			s.AddField("resident")
+			x.Resident = s.ReadUint64()
 		}
 	})
 }
@@ -1011,6 +2416,32 @@ func (x *Ledger) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteMoreIf(&wroteField)
 		s.WriteObjectField("tempDir")
 		s.WriteString(x.TempDir)
+	}
+	if x.Owner != 0 || s.HasField("owner") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("owner")
+		s.WriteUint32(x.Owner)
+	}
+	if len(x.Epilogs) > 0 || s.HasField("epilogs") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("epilogs")
+		s.WriteArrayStart()
+		var wroteElement bool
+		for _, element := range x.Epilogs {
+			s.WriteMoreIf(&wroteElement)
+			element.MarshalProtoJSON(s.WithField("epilogs"))
+		}
+		s.WriteArrayEnd()
+	}
+	if len(x.StepCgroups) > 0 || s.HasField("stepCgroups") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("stepCgroups")
+		s.WriteStringArray(x.StepCgroups)
+	}
+	if x.Grant != nil || s.HasField("grant") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("grant")
+		x.Grant.MarshalProtoJSON(s.WithField("grant"))
 	}
 	s.WriteObjectEnd()
 }
@@ -1064,6 +2495,41 @@ func (x *Ledger) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "temp_dir", "tempDir":
 			s.AddField("temp_dir")
 			x.TempDir = s.ReadString()
+		case "owner":
+			s.AddField("owner")
+			x.Owner = s.ReadUint32()
+		case "epilogs":
+			s.AddField("epilogs")
+			if s.ReadNil() {
+				x.Epilogs = nil
+				return
+			}
+			s.ReadArray(func() {
+				if s.ReadNil() {
+					x.Epilogs = append(x.Epilogs, nil)
+					return
+				}
+				v := &Epilog{}
+				v.UnmarshalProtoJSON(s.WithField("epilogs", false))
+				if s.Err() != nil {
+					return
+				}
+				x.Epilogs = append(x.Epilogs, v)
+			})
+		case "step_cgroups", "stepCgroups":
+			s.AddField("step_cgroups")
+			if s.ReadNil() {
+				x.StepCgroups = nil
+				return
+			}
+			x.StepCgroups = s.ReadStringArray()
+		case "grant":
+			if s.ReadNil() {
+				x.Grant = nil
+				return
+			}
+			x.Grant = &hardware.Grant{}
+			x.Grant.UnmarshalProtoJSON(s.WithField("grant", true))
 		}
 	})
 }
@@ -1102,6 +2568,35 @@ func (m *Instructions) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Descriptors != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Descriptors))
+		i--
+		dAtA[i] = 0x40
+	}
+	if len(m.Callers) > 0 {
+		for iNdEx := len(m.Callers) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Callers[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x3a
+		}
+	}
+	if len(m.Tethers) > 0 {
+		for iNdEx := len(m.Tethers) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Tethers[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x32
+		}
 	}
 	if m.Retire {
 		i--
@@ -1162,6 +2657,112 @@ func (m *Instructions) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	return len(dAtA) - i, nil
 }
 
+func (m *Tether) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Tether) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Tether) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Fd != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Fd))
+		i--
+		dAtA[i] = 0x10
+	}
+	if m.Step != nil {
+		size, err := m.Step.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Caller) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Caller) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Caller) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Fd != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Fd))
+		i--
+		dAtA[i] = 0x18
+	}
+	if m.Direct {
+		i--
+		if m.Direct {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x10
+	}
+	if m.Open != nil {
+		size, err := m.Open.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
 func (m *Launch) MarshalVT() (dAtA []byte, err error) {
 	if m == nil {
 		return nil, nil
@@ -1191,6 +2792,63 @@ func (m *Launch) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Grant != nil {
+		size, err := m.Grant.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x62
+	}
+	if m.Tether != nil {
+		size, err := m.Tether.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x5a
+	}
+	if m.Step != nil {
+		size, err := m.Step.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x52
+	}
+	if m.Epilog != nil {
+		size, err := m.Epilog.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x4a
+	}
+	if m.Hold {
+		i--
+		if m.Hold {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x40
+	}
+	if len(m.Node) > 0 {
+		i -= len(m.Node)
+		copy(dAtA[i:], m.Node)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Node)))
+		i--
+		dAtA[i] = 0x3a
 	}
 	if m.Environment != nil {
 		i -= len(m.Environment)
@@ -1237,6 +2895,284 @@ func (m *Launch) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
 		i--
 		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Epilog) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Epilog) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Epilog) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.Environment) > 0 {
+		for iNdEx := len(m.Environment) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Environment[iNdEx])
+			copy(dAtA[i:], m.Environment[iNdEx])
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Environment[iNdEx])))
+			i--
+			dAtA[i] = 0x22
+		}
+	}
+	if m.Timeout != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Timeout))
+		i--
+		dAtA[i] = 0x18
+	}
+	if len(m.Program) > 0 {
+		i -= len(m.Program)
+		copy(dAtA[i:], m.Program)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Program)))
+		i--
+		dAtA[i] = 0x12
+	}
+	if m.Run != nil {
+		size, err := m.Run.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Lead) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Lead) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Lead) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Signal != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Signal))
+		i--
+		dAtA[i] = 0x20
+	}
+	if m.Stop != nil {
+		size, err := m.Stop.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x1a
+	}
+	if m.Suspended {
+		i--
+		if m.Suspended {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x10
+	}
+	if m.Setting != nil {
+		size, err := m.Setting.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Setting) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Setting) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Setting) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Grant != nil {
+		size, err := m.Grant.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x2a
+	}
+	if len(m.Cgroups) > 0 {
+		for iNdEx := len(m.Cgroups) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Cgroups[iNdEx])
+			copy(dAtA[i:], m.Cgroups[iNdEx])
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Cgroups[iNdEx])))
+			i--
+			dAtA[i] = 0x22
+		}
+	}
+	if len(m.TempDir) > 0 {
+		i -= len(m.TempDir)
+		copy(dAtA[i:], m.TempDir)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.TempDir)))
+		i--
+		dAtA[i] = 0x1a
+	}
+	if m.Account != nil {
+		size, err := m.Account.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x12
+	}
+	if m.Job != nil {
+		size, err := m.Job.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0xa
+	}
+	return len(dAtA) - i, nil
+}
+
+func (m *Verdict) MarshalVT() (dAtA []byte, err error) {
+	if m == nil {
+		return nil, nil
+	}
+	size := m.SizeVT()
+	dAtA = make([]byte, size)
+	n, err := m.MarshalToSizedBufferVT(dAtA[:size])
+	if err != nil {
+		return nil, err
+	}
+	return dAtA[:n], nil
+}
+
+func (m *Verdict) MarshalToVT(dAtA []byte) (int, error) {
+	size := m.SizeVT()
+	return m.MarshalToSizedBufferVT(dAtA[:size])
+}
+
+func (m *Verdict) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+	if m == nil {
+		return 0, nil
+	}
+	i := len(dAtA)
+	_ = i
+	var l int
+	_ = l
+	if m.unknownFields != nil {
+		i -= len(m.unknownFields)
+		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Grace != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Grace))
+		i--
+		dAtA[i] = 0x28
+	}
+	if m.Quiet {
+		i--
+		if m.Quiet {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x20
+	}
+	if len(m.DueTo) > 0 {
+		i -= len(m.DueTo)
+		copy(dAtA[i:], m.DueTo)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.DueTo)))
+		i--
+		dAtA[i] = 0x1a
+	}
+	if len(m.Message) > 0 {
+		i -= len(m.Message)
+		copy(dAtA[i:], m.Message)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Message)))
+		i--
+		dAtA[i] = 0x12
+	}
+	if m.Cause != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Cause))
+		i--
+		dAtA[i] = 0x8
 	}
 	return len(dAtA) - i, nil
 }
@@ -1345,6 +3281,21 @@ func (m *Update) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Resident != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Resident))
+		i--
+		dAtA[i] = 0x28
+	}
+	if m.Sample != nil {
+		size, err := m.Sample.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x22
+	}
 	if m.Spent {
 		i--
 		if m.Spent {
@@ -1407,6 +3358,42 @@ func (m *Ledger) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Grant != nil {
+		size, err := m.Grant.MarshalToSizedBufferVT(dAtA[:i])
+		if err != nil {
+			return 0, err
+		}
+		i -= size
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+		i--
+		dAtA[i] = 0x42
+	}
+	if len(m.StepCgroups) > 0 {
+		for iNdEx := len(m.StepCgroups) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.StepCgroups[iNdEx])
+			copy(dAtA[i:], m.StepCgroups[iNdEx])
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.StepCgroups[iNdEx])))
+			i--
+			dAtA[i] = 0x3a
+		}
+	}
+	if len(m.Epilogs) > 0 {
+		for iNdEx := len(m.Epilogs) - 1; iNdEx >= 0; iNdEx-- {
+			size, err := m.Epilogs[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(size))
+			i--
+			dAtA[i] = 0x32
+		}
+	}
+	if m.Owner != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Owner))
+		i--
+		dAtA[i] = 0x28
 	}
 	if len(m.TempDir) > 0 {
 		i -= len(m.TempDir)
@@ -1480,6 +3467,58 @@ func (m *Instructions) SizeVT() (n int) {
 	if m.Retire {
 		n += 2
 	}
+	if len(m.Tethers) > 0 {
+		for _, e := range m.Tethers {
+			l = e.SizeVT()
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if len(m.Callers) > 0 {
+		for _, e := range m.Callers {
+			l = e.SizeVT()
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if m.Descriptors != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Descriptors))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Tether) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Step != nil {
+		l = m.Step.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Fd != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Fd))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Caller) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Open != nil {
+		l = m.Open.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Direct {
+		n += 2
+	}
+	if m.Fd != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Fd))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1512,6 +3551,139 @@ func (m *Launch) SizeVT() (n int) {
 	if m.Environment != nil {
 		l = len(m.Environment)
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.Node)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Hold {
+		n += 2
+	}
+	if m.Epilog != nil {
+		l = m.Epilog.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Step != nil {
+		l = m.Step.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Tether != nil {
+		l = m.Tether.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Grant != nil {
+		l = m.Grant.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Epilog) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Run != nil {
+		l = m.Run.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.Program)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Timeout != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Timeout))
+	}
+	if len(m.Environment) > 0 {
+		for _, s := range m.Environment {
+			l = len(s)
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Lead) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Setting != nil {
+		l = m.Setting.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Suspended {
+		n += 2
+	}
+	if m.Stop != nil {
+		l = m.Stop.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Signal != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Signal))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Setting) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Job != nil {
+		l = m.Job.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Account != nil {
+		l = m.Account.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.TempDir)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if len(m.Cgroups) > 0 {
+		for _, s := range m.Cgroups {
+			l = len(s)
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if m.Grant != nil {
+		l = m.Grant.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	n += len(m.unknownFields)
+	return n
+}
+
+func (m *Verdict) SizeVT() (n int) {
+	if m == nil {
+		return 0
+	}
+	var l int
+	_ = l
+	if m.Cause != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Cause))
+	}
+	l = len(m.Message)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	l = len(m.DueTo)
+	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Quiet {
+		n += 2
+	}
+	if m.Grace != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Grace))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -1563,6 +3735,13 @@ func (m *Update) SizeVT() (n int) {
 	if m.Spent {
 		n += 2
 	}
+	if m.Sample != nil {
+		l = m.Sample.SizeVT()
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Resident != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Resident))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1591,6 +3770,25 @@ func (m *Ledger) SizeVT() (n int) {
 	}
 	l = len(m.TempDir)
 	if l > 0 {
+		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
+	if m.Owner != 0 {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Owner))
+	}
+	if len(m.Epilogs) > 0 {
+		for _, e := range m.Epilogs {
+			l = e.SizeVT()
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if len(m.StepCgroups) > 0 {
+		for _, s := range m.StepCgroups {
+			l = len(s)
+			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	if m.Grant != nil {
+		l = m.Grant.SizeVT()
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
@@ -1735,6 +3933,237 @@ func (m *Instructions) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			m.Retire = bool(v != 0)
+		case 6:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Tethers", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Tethers = append(m.Tethers, &Tether{})
+			if err := m.Tethers[len(m.Tethers)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Callers", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Callers = append(m.Callers, &Caller{})
+			if err := m.Callers[len(m.Callers)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Descriptors", wireType)
+			}
+			m.Descriptors = 0
+			m.Descriptors, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Tether) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Tether: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Tether: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Step", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Step == nil {
+				m.Step = &job.Run{}
+			}
+			if err := m.Step.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Fd", wireType)
+			}
+			m.Fd = 0
+			m.Fd, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Caller) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Caller: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Caller: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Open", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Open == nil {
+				m.Open = &stepio.Open{}
+			}
+			if err := m.Open.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Direct", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.Direct = bool(v != 0)
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Fd", wireType)
+			}
+			m.Fd = 0
+			m.Fd, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -1916,6 +4345,682 @@ func (m *Launch) UnmarshalVT(dAtA []byte) error {
 				m.Environment = []byte{}
 			}
 			iNdEx = postIndex
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Node", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Node = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Hold", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.Hold = bool(v != 0)
+		case 9:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Epilog", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Epilog == nil {
+				m.Epilog = &Epilog{}
+			}
+			if err := m.Epilog.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 10:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Step", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Step == nil {
+				m.Step = &job.Step{}
+			}
+			if err := m.Step.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 11:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Tether", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Tether == nil {
+				m.Tether = &Tether{}
+			}
+			if err := m.Tether.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 12:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Grant", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Grant == nil {
+				m.Grant = &hardware.Grant{}
+			}
+			if err := m.Grant.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Epilog) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Epilog: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Epilog: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Run", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Run == nil {
+				m.Run = &job.Run{}
+			}
+			if err := m.Run.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Program", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Program = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Timeout", wireType)
+			}
+			m.Timeout = 0
+			m.Timeout, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Environment", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Environment = append(m.Environment, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Lead) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Lead: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Lead: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Setting", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Setting == nil {
+				m.Setting = &Setting{}
+			}
+			if err := m.Setting.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Suspended", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.Suspended = bool(v != 0)
+		case 3:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Stop", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Stop == nil {
+				m.Stop = &Verdict{}
+			}
+			if err := m.Stop.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Signal", wireType)
+			}
+			m.Signal = 0
+			m.Signal, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Setting) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Setting: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Setting: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Job", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Job == nil {
+				m.Job = &job.Job{}
+			}
+			if err := m.Job.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Account", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Account == nil {
+				m.Account = &Account{}
+			}
+			if err := m.Account.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 3:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field TempDir", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.TempDir = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Cgroups", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Cgroups = append(m.Cgroups, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Grant", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Grant == nil {
+				m.Grant = &hardware.Grant{}
+			}
+			if err := m.Grant.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		default:
+			iNdEx = preIndex
+			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
+			if err != nil {
+				return err
+			}
+			if (skippy < 0) || (iNdEx+skippy) < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if (iNdEx + skippy) > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.unknownFields = append(m.unknownFields, dAtA[iNdEx:iNdEx+skippy]...)
+			iNdEx += skippy
+		}
+	}
+
+	if iNdEx > l {
+		return io.ErrUnexpectedEOF
+	}
+	return nil
+}
+func (m *Verdict) UnmarshalVT(dAtA []byte) error {
+	l := len(dAtA)
+	iNdEx := 0
+	var err error
+	for iNdEx < l {
+		preIndex := iNdEx
+		var wire uint64
+		wire, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+		if err != nil {
+			return err
+		}
+		fieldNum := int32(wire >> 3)
+		wireType := int(wire & 0x7)
+		if wireType == 4 {
+			return fmt.Errorf("proto: Verdict: wiretype end group for non-group")
+		}
+		if fieldNum <= 0 {
+			return fmt.Errorf("proto: Verdict: illegal tag %d (wire type %d)", fieldNum, wire)
+		}
+		switch fieldNum {
+		case 1:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Cause", wireType)
+			}
+			m.Cause = 0
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			m.Cause = job.Result_Cause(_v)
+			if err != nil {
+				return err
+			}
+		case 2:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Message", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Message = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 3:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field DueTo", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.DueTo = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 4:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Quiet", wireType)
+			}
+			var v int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			v = int(_v)
+			if err != nil {
+				return err
+			}
+			m.Quiet = bool(v != 0)
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Grace", wireType)
+			}
+			m.Grace = 0
+			m.Grace, iNdEx, err = protobuf_go_lite.DecodeVarintInt64(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -2182,6 +5287,43 @@ func (m *Update) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			m.Spent = bool(v != 0)
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Sample", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Sample == nil {
+				m.Sample = &api.Sample{}
+			}
+			if err := m.Sample.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Resident", wireType)
+			}
+			m.Resident = 0
+			m.Resident, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -2321,6 +5463,91 @@ func (m *Ledger) UnmarshalVT(dAtA []byte) error {
 				return io.ErrUnexpectedEOF
 			}
 			m.TempDir = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Owner", wireType)
+			}
+			m.Owner = 0
+			m.Owner, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+		case 6:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Epilogs", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Epilogs = append(m.Epilogs, &Epilog{})
+			if err := m.Epilogs[len(m.Epilogs)-1].UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 7:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field StepCgroups", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.StepCgroups = append(m.StepCgroups, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		case 8:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Grant", wireType)
+			}
+			var msglen int
+			var _v uint64
+			_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			msglen = int(_v)
+			if err != nil {
+				return err
+			}
+			if msglen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.Grant == nil {
+				m.Grant = &hardware.Grant{}
+			}
+			if err := m.Grant.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex

@@ -13,55 +13,73 @@ import (
 	"quad/internal/job"
 )
 
-const (
-	// The longest pause between samples of a job's memory. Without a cgroup they
-	// are what enforces the limit.
-	confinedSampling   = 5 * time.Second
-	unconfinedSampling = time.Second
-	// maxKillPause is the longest between attempts on processes that will not die.
-	maxKillPause = 5 * time.Second
-)
+// maxKillPause is the longest between attempts on processes that will not die.
+const maxKillPause = 5 * time.Second
 
 // tend does whatever the run needs now.
 func (s *shepherd) tend(now time.Time) {
 	r := s.run
-	if r.pid != 0 && r.reap() {
-		s.finish()
+	if r.step != nil && r.step.result != nil {
+		s.awaitDelivery(r, now)
 		return
+	}
+	if due(r.beforeLimit(0), now) && r.started {
+		r.reap() // it may have ended in time
 	}
 	if due(r.beforeLimit(0), now) {
-		r.stop = r.outOfTime(now)
+		r.condemn(r.outOfTime(now))
 	}
-	if r.pid == 0 {
-		if r.stop != nil {
-			s.abandon()
-		}
-		return
+	if r.step != nil {
+		r.step.tend(r, now)
 	}
+	childless := !r.started || r.reap()
+	ending := r.stop != nil || r.exited
+	if ending {
+		r.stopSteps()
+	}
+	switch over := ending && childless && len(r.tethers) == 0; {
+	case over && !r.started:
+		s.abandon()
+	case over && (r.exited || r.Hold):
+		s.finish()
+	case r.started:
+		s.watch(r, now)
+	}
+}
+
+// watch keeps a started run's processes in the state that they should be in.
+func (s *shepherd) watch(r *run, now time.Time) {
 	if due(r.sampleAt, now) {
 		s.sample(now)
 	}
 	if due(r.warnAt(), now) {
 		r.warned = true
-		s.signal(r.Job.Spec.Launch.Warning.Scope, unix.Signal(r.Job.Spec.Launch.Warning.Signal))
+		s.signal(r.warning().Scope, unix.Signal(r.warning().Signal))
 	}
 	s.relay()
 	switch {
 	case !r.killAt.IsZero():
-	case r.stop != nil:
+	case r.stop != nil && !r.stop.Quiet:
 		r.announce(now)
-		s.signal(job.SignalScope_EVERY_PROCESS, unix.SIGCONT, unix.SIGTERM)
-		r.killAt = time.Now().Add(time.Duration(r.KillWait) * time.Second)
-	case r.exited:
-		r.killAt = now // what the script left behind
+		s.terminate(r, r.stop.Grace)
+	case r.stop != nil || r.exited:
+		r.killAt = now // what was left behind
 	case r.frozen == r.suspendedAt.IsZero():
 		s.freeze(!r.frozen)
 	}
 	if due(r.killAt, now) {
-		s.signal(job.SignalScope_EVERY_PROCESS, unix.SIGKILL)
+		signalAll(s.processes(), unix.SIGKILL)
 		r.killPause = min(max(2*r.killPause, killPause), maxKillPause)
 		r.killAt = now.Add(r.killPause)
 	}
+}
+
+// terminate asks the run's own processes to end, and says when they will be made to.
+func (s *shepherd) terminate(r *run, grace int64) {
+	pids := s.processes()
+	signalAll(pids, unix.SIGCONT)
+	signalAll(pids, unix.SIGTERM)
+	r.killAt = time.Now().Add(time.Duration(max(r.KillWait, grace)) * time.Second)
 }
 
 // reap collects the children that have exited, and reports whether none is left.
@@ -74,17 +92,25 @@ func (r *run) reap() bool {
 			return errors.Is(err, unix.ECHILD)
 		}
 		r.charge(&used)
-		if pid == r.pid && !r.exited {
+		if r.step != nil {
+			r.step.reaped(r, pid, status)
+		} else if pid == r.pid && !r.exited {
 			_ = unix.Close(r.pidfd)
-			r.exited, r.status, r.pidfd = true, status, -1
+			r.exited, r.pidfd = true, -1
+			r.ended(status)
 		}
 	}
 }
 
-// processes lists the job's processes, the script first: a shell that saw its
+// processes lists the run's own processes, the script first: a shell that saw its
 // child die before its own signal came would go on to its next command.
 func (s *shepherd) processes() []int {
-	pids := s.Cgroup.Processes()
+	var pids []int
+	if s.run.step != nil {
+		pids = cgroup.Path(s.ledger.StepCgroups).Processes()
+	} else if len(s.run.tethers) == 0 { // or else the cgroup holds the steps' too
+		pids = s.Cgroup.Processes()
+	}
 	if len(pids) == 0 {
 		pids = descendants(os.Getpid())
 	}
@@ -94,16 +120,16 @@ func (s *shepherd) processes() []int {
 	return pids
 }
 
-func (s *shepherd) signal(scope job.SignalScope, signals ...unix.Signal) {
-	var pids []int
-	switch {
-	case scope == job.SignalScope_EVERY_PROCESS:
-		pids = s.processes()
-	case scope == job.SignalScope_BATCH_SHELL && !s.run.exited:
-		pids = []int{s.run.pid}
+func (s *shepherd) signal(scope job.SignalScope, signal unix.Signal) {
+	r := s.run
+	if scope != job.SignalScope_BATCH_SHELL {
+		r.lead(&Lead{Signal: uint32(signal)})
 	}
-	for _, signal := range signals {
-		signalAll(pids, signal)
+	switch {
+	case scope == job.SignalScope_EVERY_PROCESS || r.step != nil:
+		signalAll(s.processes(), signal)
+	case scope == job.SignalScope_BATCH_SHELL && r.pid != 0 && !r.exited:
+		signalAll([]int{r.pid}, signal)
 	}
 }
 
@@ -111,7 +137,7 @@ func (s *shepherd) signal(scope job.SignalScope, signals ...unix.Signal) {
 func (s *shepherd) relay() {
 	for _, signal := range s.run.signals {
 		if signal.Message != "" {
-			note(s.run.Launch, signal.Message)
+			s.run.note(signal.Message)
 		}
 		if signal.Signal != 0 {
 			s.signal(signal.Scope, unix.Signal(signal.Signal))
@@ -122,8 +148,9 @@ func (s *shepherd) relay() {
 
 func (s *shepherd) freeze(frozen bool) {
 	const maxRounds = 10
-	if s.run.frozen = frozen; !frozen {
-		s.signal(job.SignalScope_EVERY_PROCESS, unix.SIGCONT)
+	s.run.frozen = frozen
+	if s.run.lead(&Lead{}); !frozen {
+		signalAll(s.processes(), unix.SIGCONT)
 		return
 	}
 	// A process may fork between being listed and being stopped.
@@ -138,67 +165,58 @@ func (s *shepherd) freeze(frozen bool) {
 	}
 }
 
-// sample measures the job's memory, often at first and then less so.
-func (s *shepherd) sample(now time.Time) {
-	r := s.run
-	pause := max(now.Sub(r.clockStart)/2, firstSample)
-	if s.group != nil {
-		r.sampled, r.sampleAt = max(r.sampled, s.group.Resident()), now.Add(min(pause, confinedSampling))
-		return
-	}
-	pids := s.processes()
-	used := resident(pids)
-	r.sampled, r.sampleAt = max(r.sampled, used), now.Add(min(pause, unconfinedSampling))
-	if limit := r.memoryLimit(); limit > 0 && used > limit {
-		if r.stop == nil {
-			r.stop = r.outOfMemory(1, used)
-			r.announce(now)
-		}
-		r.killAt = now
-	}
-}
-
-// abandon ends a run whose script never started.
+// abandon ends a run that never started.
 func (s *shepherd) abandon() {
 	r := s.run
 	// Its login shell may be running, or have left something behind.
-	if r.Job.Spec.Launch.LoginEnvironment {
+	if r.Step == nil && r.Job.Spec.Launch.GetLoginEnvironment() {
 		logError(killAll(s.processes))
 		r.reap()
 	}
-	if r.stop.cause == job.Result_LAUNCH_FAILED {
-		note(r.Launch, r.stop.message)
+	if r.stop.Cause == job.Result_LAUNCH_FAILED || r.step != nil && !r.stop.Quiet {
+		r.note(r.stop.Message)
 	}
-	s.record(&job.Result{Cause: r.stop.cause, Message: r.stop.message})
+	s.conclude(r, &job.Result{Cause: r.stop.Cause, Message: r.stop.Message})
 }
 
 // finish ends a run that has no process left.
 func (s *shepherd) finish() {
 	r := s.run
+	if r.strays {
+		logError(killAll(s.processes))
+	}
 	var counted cgroup.Usage
-	if s.group != nil {
-		counted = s.group.End()
+	if r.group != nil {
+		counted = r.group.End()
 	}
 	// The cgroup's peak counts cached files, and a process's peak counts the
 	// shepherd's own memory from before exec. Each bounds the other's error.
 	r.usage.PeakBytes = max(r.sampled, min(cmp.Or(counted.Peak, r.largest), r.largest))
-	if counted.OOMKills > 0 {
-		r.usage.PeakBytes = max(r.usage.PeakBytes, counted.Peak)
-		oom := r.outOfMemory(counted.OOMKills, r.usage.PeakBytes)
-		note(r.Launch, oom.message)
-		r.stop = cmp.Or(r.stop, oom)
+	if kills := counted.OOMKills + r.oomKills; kills > 0 && !r.Hold {
+		peak := max(r.usage.PeakBytes, counted.Peak, r.oomPeak)
+		if r.step == nil && r.stepOutOfMemory == nil || r.step != nil && len(r.step.tasks) == 1 {
+			r.usage.PeakBytes = peak
+		}
+		oom := r.outOfMemory(kills, peak)
+		if r.stepOutOfMemory == nil {
+			r.note(oom.Message)
+			r.stop = cmp.Or(r.stop, oom)
+		}
 	}
-	result := &job.Result{Usage: new(r.usage)}
-	if r.status.Signaled() {
-		result.Signal = uint32(r.status.Signal())
-	} else {
-		result.ExitCode = uint32(r.status.ExitStatus())
+	result := &job.Result{ExitCode: r.outcome.ExitCode, Signal: r.outcome.Signal, Usage: new(r.usage)}
+	if stop := cmp.Or(r.stop, r.stepOutOfMemory); stop != nil {
+		result.Cause, result.Message = stop.Cause, stop.Message
 	}
-	if r.stop != nil {
-		result.Cause, result.Message = r.stop.cause, r.stop.message
-	}
-	if !pristine(s.ledger.TempDir, r.Job.Spec.Uid) {
+	if r.step == nil && !pristine(s.ledger.TempDir, r.Job.Spec.Uid) {
 		logError(removeTree(s.ledger.TempDir))
 	}
-	s.record(result)
+	s.conclude(r, result)
+}
+
+func (s *shepherd) conclude(r *run, result *job.Result) {
+	if r.step != nil {
+		s.deliver(r, result)
+	} else {
+		s.record(result)
+	}
 }

@@ -77,7 +77,7 @@ func reach(ctx context.Context, door Door, open *Open) (*link, *Welcome, bool, e
 }
 
 func greet(ctx context.Context, file *os.File, open *Open, welcome *Welcome) (*link, error) {
-	socket, err := socketOf(file)
+	socket, err := SocketOf(file)
 	if err != nil {
 		return nil, err
 	}

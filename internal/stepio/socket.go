@@ -3,12 +3,14 @@ package stepio
 import (
 	"io"
 	"os"
+	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// maxPassed is the most descriptors that travel with one write.
+// maxPassed is the most descriptors that travel with one byte.
 const maxPassed = 3
 
 // Socket is a unix stream socket that carries descriptors beside its bytes. One
@@ -29,8 +31,8 @@ func NewSocket(fd int) *Socket {
 	return &Socket{file: file, raw: raw, control: make([]byte, unix.CmsgSpace(4*maxPassed))}
 }
 
-// socketOf takes over a file, whatever its mode.
-func socketOf(file *os.File) (*Socket, error) {
+// SocketOf takes over a file, whatever its mode.
+func SocketOf(file *os.File) (*Socket, error) {
 	defer file.Close()
 	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
@@ -57,17 +59,19 @@ func descriptor(file *os.File) int {
 // Close closes the socket.
 func (s *Socket) Close() error { return s.file.Close() }
 
-// Attach has descriptors sent with the next write. The caller still owns them.
+// SetDeadline is as os.File's.
+func (s *Socket) SetDeadline(deadline time.Time) error { return s.file.SetDeadline(deadline) }
+
+// Attach has descriptors sent with the next write, which must have a byte for
+// each. The caller still owns them.
 func (s *Socket) Attach(fds ...int) { s.attached = append(s.attached, fds...) }
 
-// Next hands over the descriptor that arrived first; -1 if there is none.
-func (s *Socket) Next() int {
-	if len(s.arrived) == 0 {
-		return -1
-	}
-	fd := s.arrived[0]
-	s.arrived = s.arrived[1:]
-	return fd
+// Next hands over the first so many of the descriptors that have arrived, with -1
+// for any that is missing.
+func (s *Socket) Next(count int) []int {
+	fds := slices.Repeat([]int{-1}, count)
+	s.arrived = s.arrived[copy(fds, s.arrived):]
+	return fds
 }
 
 // Take hands over at most so many of the descriptors that have arrived, and closes the rest.
@@ -104,15 +108,21 @@ func (s *Socket) Read(buffer []byte) (n int, err error) {
 }
 
 func (s *Socket) Write(data []byte) (sent int, err error) {
-	var rights []byte
-	if len(s.attached) > 0 {
-		rights, s.attached = unix.UnixRights(s.attached...), nil
-	}
+	fds := s.attached
+	s.attached = nil
 	if waitErr := s.raw.Write(func(fd uintptr) bool {
 		for err = nil; sent < len(data) && (err == nil || err == unix.EINTR); { //nolint:errorlint // a bare errno
+			piece, count := data[sent:], min(len(fds), maxPassed)
+			var rights []byte
+			if count > 0 {
+				rights = unix.UnixRights(fds[:count]...)
+			}
+			if count < len(fds) {
+				piece = piece[:1]
+			}
 			var n int
-			if n, err = unix.SendmsgN(int(fd), data[sent:], rights, nil, unix.MSG_NOSIGNAL); err == nil {
-				sent, rights = sent+n, nil
+			if n, err = unix.SendmsgN(int(fd), piece, rights, nil, unix.MSG_NOSIGNAL); err == nil {
+				sent, fds = sent+n, fds[count:]
 			}
 		}
 		return err != unix.EAGAIN //nolint:errorlint // a bare errno

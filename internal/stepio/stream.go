@@ -118,6 +118,13 @@ func (s *Stream) Post(m *Message) error {
 	return s.queue(m)
 }
 
+// Backlog is how many bytes of a lane the peer is not known to have taken.
+func (s *Stream) Backlog(lane Lane) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.out[lane].next - s.out[lane].acknowledged
+}
+
 func (s *Stream) sendable() error {
 	if s.err == nil && (s.finishing || s.peerFinished) {
 		return io.EOF
