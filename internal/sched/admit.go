@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"quad/internal/job"
+	"quad/internal/limit"
 	"quad/internal/node"
 	"quad/internal/refusal"
 	"quad/internal/resource"
@@ -14,23 +15,28 @@ import (
 )
 
 // Admit checks a spec that nobody shares yet, and refuses one that could never
-// run, whichever nodes are up. It fills in the spec's partitions, time limit,
-// memory and totals, and leaves a refused one as it was. The caller checks the
-// user's groups.
+// run, whichever nodes are up. One that only passes a limit of its account or
+// QOS gets a warning, unless the QOS denies it. Admit fills in the spec's account,
+// QOS, partitions, time limit, memory and totals, and leaves a refused one as it
+// was. The caller checks the user's groups, and calls AdmitCount.
 func (s *Scheduler) Admit(spec *job.Spec) (warnings []string, err error) {
 	if err := validate(spec); err != nil {
 		return nil, err
 	}
-	partitions, err := s.partitionsOf(spec)
+	asked, err := s.entitle(spec)
 	if err != nil {
 		return nil, err
 	}
-	filled := withDefaults(spec, partitions)
+	partitions, err := s.partitionsNamed(s.namedFor(spec))
+	if err != nil {
+		return nil, err
+	}
+	filled := s.withDefaults(asked, partitions)
 	var totals *job.Totals
 	for _, p := range partitions {
 		known, err := s.admitTo(p, filled)
 		if err != nil {
-			return nil, s.advise(refusal.From(err), p, spec, filled)
+			return nil, s.advise(refusal.From(err), p, asked, filled)
 		}
 		filled.Partitions, totals = append(filled.Partitions, p.Name), cmp.Or(totals, known.totals)
 		for _, warning := range known.warnings {
@@ -40,13 +46,22 @@ func (s *Scheduler) Admit(spec *job.Spec) (warnings []string, err error) {
 		}
 	}
 	spec.Partitions, spec.TimeLimit, spec.Shape, spec.Totals = filled.Partitions, filled.TimeLimit, filled.Shape, totals
+	spec.Account, spec.Qos = filled.Account, filled.Qos
 	return warnings, nil
 }
 
-// partitionsOf returns the partitions that a spec names, once each.
-func (s *site) partitionsOf(spec *job.Spec) ([]*partition, error) {
+// namedFor returns the partitions that a spec names, or else its reservation does.
+func (s *Scheduler) namedFor(spec *job.Spec) []string {
+	if r := s.tree.Reservation(spec.Shape.GetReservation()); len(spec.Partitions) == 0 && r.GetPartition() != "" {
+		return []string{r.Partition}
+	}
+	return spec.Partitions
+}
+
+// partitionsNamed returns some partitions once each, or for none, the default.
+func (s *site) partitionsNamed(names []string) ([]*partition, error) {
 	var partitions []*partition
-	for _, name := range spec.Partitions {
+	for _, name := range names {
 		p := s.partitionNamed[name]
 		if p == nil {
 			return nil, refusal.New(refusal.Code_UnknownPartition, "invalid partition specified: %.80s", name).
@@ -78,8 +93,8 @@ func (s *site) visiblePartitions() string {
 
 // withDefaults returns the parts of a spec that partitions judge, completed with
 // the first one's memory and the shortest of their time limits.
-func withDefaults(spec *job.Spec, partitions []*partition) *job.Spec {
-	filled := &job.Spec{Account: spec.Account, TimeLimit: spec.TimeLimit, Shape: spec.Shape}
+func (c *charter) withDefaults(spec *job.Spec, partitions []*partition) *job.Spec {
+	filled := &job.Spec{User: spec.User, Account: spec.Account, Qos: spec.Qos, TimeLimit: spec.TimeLimit, Shape: spec.Shape}
 	if spec.Shape.GetMemoryBasis() == job.MemoryBasis_MEMORY_UNSET {
 		shape, p := cmp.Or(spec.Shape.CloneVT(), &job.Shape{}), partitions[0]
 		shape.MemoryBasis, shape.Memory = job.MemoryBasis_PER_NODE, p.DefaultMemoryPerNode
@@ -91,7 +106,7 @@ func withDefaults(spec *job.Spec, partitions []*partition) *job.Spec {
 	if spec.TimeLimit == 0 {
 		filled.TimeLimit = timespec.Unlimited
 		for _, p := range partitions {
-			filled.TimeLimit = min(filled.TimeLimit, cmp.Or(p.DefaultTime, timespec.Unlimited), p.maxTime())
+			filled.TimeLimit = min(filled.TimeLimit, cmp.Or(p.DefaultTime, timespec.Unlimited), p.maxTime(), max(c.limits.Rules(holderOf(spec, p)).MaxWall(), 1))
 		}
 		filled.TimeLimit = max(filled.TimeLimit, filled.Shape.TimeMin)
 	}
@@ -105,10 +120,10 @@ func (s *Scheduler) admitTo(p *partition, spec *job.Spec) (*admitted, error) {
 			"Required partition not available (inactive or drain): partition %q is %s", p.Name, strings.ToLower(p.State.String())).
 			WithHint("submit again once it is up")
 	}
-	if err := p.checkAccount(spec.Account); err != nil {
+	if err := s.checkAccess(p, spec); err != nil {
 		return nil, err
 	}
-	if _, ok := p.limitFor(spec); !ok {
+	if _, ok := s.limitFor(p, spec); !ok && !s.entitled(p, spec) {
 		option, asked := "--time", spec.TimeLimit
 		if spec.Shape.TimeMin > 0 {
 			option, asked = "--time-min", spec.Shape.TimeMin
@@ -118,26 +133,23 @@ func (s *Scheduler) admitTo(p *partition, spec *job.Spec) (*admitted, error) {
 			option, timespec.Long(asked), timespec.Long(p.MaxTime), p.Name).
 			WithHint("use %s=%s", option, timespec.Long(p.MaxTime))
 	}
-	return s.admitShape(p, spec.Shape)
-}
-
-func (p *partition) checkAccount(account string) error {
-	const phrase = "Invalid account or account/partition combination specified"
-	if len(p.AllowAccounts) > 0 && !slices.Contains(p.AllowAccounts, account) {
-		return refusal.New(refusal.Code_Denied, "%s: partition %q does not allow the account %.80q", phrase, p.Name, account).
-			WithHint("use --account with one of %.400s", listOrNone(p.AllowAccounts))
+	known, err := s.admitShape(p, spec.Shape)
+	if err != nil {
+		return nil, err
 	}
-	if slices.Contains(p.DenyAccounts, account) {
-		return refusal.New(refusal.Code_Denied, "%s: partition %q denies the account %.80q", phrase, p.Name, account).
-			WithHint("use another --account")
+	warning, err := s.checkLimits(p, spec, known)
+	if warning != "" {
+		known = new(*known)
+		known.warnings = append(slices.Clip(known.warnings), warning)
 	}
-	return nil
+	return known, err
 }
 
 // admitted is a shape that a partition can hold.
 type admitted struct {
 	request  *request
 	totals   *job.Totals
+	demand   *limit.Demand
 	warnings []string
 }
 
@@ -155,7 +167,7 @@ func (s *Scheduler) admitShape(p *partition, shape *job.Shape) (*admitted, error
 	if r.placeOnEmpty(false) == nil {
 		return nil, errTooBig
 	}
-	known := &admitted{r, r.leastTotals(), r.warnings()}
+	known := &admitted{r, r.leastTotals(), s.leastDemand(r), r.warnings()}
 	s.requests.add(string(s.key), known)
 	return known, nil
 }
@@ -168,6 +180,26 @@ func (r *request) leastTotals() *job.Totals {
 	portions := least.placeOnEmpty(false)
 	least.exclusive = false
 	return least.allocate(portions, 0).Totals()
+}
+
+// leastDemand is the least that limits would count the job for: on the kind of
+// node where it takes fewest CPUs, and with a type of GPU only if it names one.
+func (s *site) leastDemand(r *request) *limit.Demand {
+	a := r.allocate(r.placeOnEmpty(false), 0)
+	if r.exclusive && len(r.partition.kinds) > 1 {
+		for _, only := range r.partition.kinds {
+			portions := r.place(without(r.surveyEmpty(false), func(m *machine) bool { return m.kind != only }))
+			if other := r.allocate(portions, 0); portions != nil && other.Totals().Cpus < a.Totals().Cpus {
+				a = other
+			}
+		}
+	}
+	d := s.demandOf(r.shape, a)
+	if r.shape.GpuType == "" {
+		d.ForgetGPUTypes()
+		d.Bill(r.partition.BillingWeights)
+	}
+	return d
 }
 
 // warnings says where the job will get something other than it asked for.

@@ -36,7 +36,7 @@ func (s *Scheduler) advise(r *refusal.Refusal, p *partition, asked, filled *job.
 		if other == p || other.Hidden || len(other.AllowGroups) > 0 || !other.starts() {
 			continue
 		}
-		if _, err := s.admitTo(other, withDefaults(asked, []*partition{other})); err == nil {
+		if _, err := s.admitTo(other, s.withDefaults(asked, []*partition{other})); err == nil {
 			return r.WithHint("%s, or use --partition=%s", r.Hint, other.Name)
 		}
 	}
@@ -67,16 +67,22 @@ func dialsOf(shape *job.Shape, p *partition) []dial {
 		}
 		dials = append(dials, d)
 	}
-	memory := map[job.MemoryBasis]string{job.MemoryBasis_PER_CPU: "--mem-per-cpu", job.MemoryBasis_PER_GPU: "--mem-per-gpu"}
 	dials = append(dials,
+		dial{"--gpu-memory", shape.GpuMemory, 0, func(n uint64) { shape.GpuMemory = n }, resource.FormatMemory},
 		dial{"--tmp", shape.TmpDisk, 0, func(n uint64) { shape.TmpDisk = n }, resource.FormatMemory},
-		dial{cmp.Or(memory[shape.MemoryBasis], "--mem"), shape.Memory, 1, func(n uint64) { shape.Memory = n }, resource.FormatMemory})
+		dial{memoryOption(shape), shape.Memory, 1, func(n uint64) { shape.Memory = n }, resource.FormatMemory})
 	return slices.DeleteFunc(dials, func(d dial) bool { return d.asked == 0 })
+}
+
+// memoryOption is the option that gives a shape's memory.
+func memoryOption(shape *job.Shape) string {
+	options := map[job.MemoryBasis]string{job.MemoryBasis_PER_CPU: "--mem-per-cpu", job.MemoryBasis_PER_GPU: "--mem-per-gpu"}
+	return cmp.Or(options[shape.MemoryBasis], "--mem")
 }
 
 // diagnose explains why a partition cannot hold a shape. It turns every figure
 // down, then raises each in turn as far as still fits.
-func (s *site) diagnose(p *partition, asked *job.Shape) *refusal.Refusal {
+func (s *Scheduler) diagnose(p *partition, asked *job.Shape) *refusal.Refusal {
 	sel, err := s.selectNodes(p, asked)
 	if err != nil {
 		return refusal.From(err)
@@ -144,7 +150,7 @@ func gpuNote(p *partition, asked, fitting *job.Shape) string {
 func noNodes(sel *selection, shape *job.Shape) *refusal.Refusal {
 	p := sel.partition
 	var options []string
-	for _, o := range [][2]string{{"--constraint", shape.Constraint}, {"--nodelist", shape.RequiredNodes}, {"--exclude", shape.ExcludedNodes}} {
+	for _, o := range [][2]string{{"--constraint", shape.Constraint}, {"--nodelist", shape.RequiredNodes}, {"--exclude", shape.ExcludedNodes}, {"--reservation", shape.Reservation}} {
 		if o[1] != "" {
 			options = append(options, fmt.Sprintf("%s=%.80s", o[0], o[1]))
 		}

@@ -51,7 +51,7 @@ const MaxDepth = 100
 // Policy is the site's settings for scheduling. The zero Policy is the default.
 type Policy struct {
 	Order Order
-	// Weights that are all zero stand for DefaultWeights.
+	// Weights that are all zero stand for DefaultWeights, once the site has accounts.
 	Weights Weights
 	// MaxAge is the wait at which the age factor reaches 1.
 	MaxAge int64
@@ -72,7 +72,7 @@ type Policy struct {
 type Weights struct{ Age, Association, FairShare, JobSize, Partition, QOS uint32 }
 
 // DefaultWeights order jobs by QOS, then fair share, then age.
-var DefaultWeights = Weights{FairShare: 10_000, QOS: 500_000}
+var DefaultWeights = Weights{Age: 1000, FairShare: 10_000, QOS: 500_000}
 
 // Enforcement says which records bind, as Slurm's AccountingStorageEnforce does.
 type Enforcement struct {

@@ -1,18 +1,18 @@
 package sched
 
 import (
-	"slices"
-
 	"quad/internal/job"
 	"quad/internal/timespec"
 )
 
-// start is a job that can start now.
+// start is a job that can start now, or once its victims have stopped.
 type start struct {
-	*request
-	rank     rank
-	portions []portion
-	limit    int64
+	lane       *lane
+	rank       rank
+	allocation *job.Allocation
+	victims    []*runner
+	// seat is set if the job has one, and its victims have gone.
+	seat *seat
 }
 
 func (r *request) allocate(portions []portion, limit int64) *job.Allocation {
@@ -28,13 +28,19 @@ func (r *request) allocate(portions []portion, limit int64) *job.Allocation {
 }
 
 // next returns the first job in the order that can start now, or nil.
-func (o *pool) next(now int64) *start {
+func (o *pool) next() *start {
 	// A pass that moves a plan may have made room for a job that it passed over.
 	for o.dirty {
-		o.findHeads()
-		o.revisePlans(now)
-		o.dirty = false
-		if st := o.pass(now); st != nil {
+		o.alarm = never
+		st := o.checkSeats()
+		if st == nil {
+			o.findHeads()
+			o.tendCondos()
+			o.revisePlans(o.now)
+			o.dirty = false
+			st = o.pass()
+		}
+		if st != nil {
 			o.dirty = true
 			return st
 		}
@@ -42,129 +48,178 @@ func (o *pool) next(now int64) *start {
 	return nil
 }
 
-// head returns the lane of the partition's first job, or nil if there is none.
-func (p *partition) head() *lane {
-	c, ok := p.classes.Min()
-	if !ok {
-		return nil
+// pass tries each head, and after it the jobs that come before the next.
+func (o *pool) pass() *start {
+	for _, q := range o.queues {
+		q.untried, q.gains = len(q.heads), q.news.gains
 	}
-	return c.head()
-}
-
-// findHeads lists the first job of each partition, and drops others' plans.
-func (o *pool) findHeads() {
-	o.heads = o.heads[:0]
-	for _, p := range o.partitions {
-		l := p.head()
-		if p.plan != nil && (l != p.plan.lane || l.first != p.plan.rank) {
-			o.drop(p)
+	level := firstRank
+	for _, h := range o.heads {
+		if st := o.backfill(level, h.rank); st != nil {
+			return st
 		}
-		if l != nil {
-			o.heads = append(o.heads, l)
+		if st := o.tryHead(h); st != nil {
+			return st
 		}
+		h.queue().untried--
+		level = h.rank.next()
 	}
-	slices.SortFunc(o.heads, func(a, b *lane) int {
-		if a.first.before(b.first) {
-			return -1
-		}
-		return 1
-	})
-}
-
-// pass tries the first job of each partition, and then the jobs behind those
-// that are blocked.
-func (o *pool) pass(now int64) *start {
-	var best *start
-	blocked := 0
-	for ; blocked < len(o.heads); blocked++ {
-		l := o.heads[blocked]
-		l.class.catchUp(now)
-		if best = o.try(l, now); best != nil {
-			break
+	if st := o.backfill(level, lastRank); st != nil {
+		return st
+	}
+	for _, q := range o.queues {
+		if q.gains == q.news.gains {
+			q.clearNews()
 		}
 	}
-	for _, l := range o.heads[:blocked] {
-		best = o.backfill(l.class.partition, best, now)
-	}
-	return best
-}
-
-// backfill returns a partition's first job that can start, unless best comes first.
-func (o *pool) backfill(p *partition, best *start, now int64) *start {
-	gains := p.news.gains
-	visit := func(c *class) bool {
-		if best != nil && best.rank.before(c.first) {
-			return false
-		}
-		if c.catchUp(now); c.shortest >= c.tooLong {
-			return true
-		}
-		c.lanes.Scan(func(l *lane) bool {
-			if best != nil && best.rank.before(l.first) {
-				return false
-			}
-			if st := o.try(l, now); st != nil {
-				best = st
-				return false
-			}
-			return c.shortest < c.tooLong
-		})
-		return true
-	}
-	if p.news.concernsAll() {
-		p.classes.Scan(visit)
-	} else {
-		for _, c := range p.news.arrived {
-			if c.inLine {
-				visit(c)
-			}
-		}
-	}
-	if best == nil && gains == p.news.gains {
-		p.news.clear()
-	}
-	return best
-}
-
-// try returns how a lane's first job can start now, or nil. A failure holds for
-// the later jobs of the class that need as long, and is remembered.
-func (o *pool) try(l *lane, now int64) *start {
-	c := l.class
-	if l.need >= c.tooLong {
-		return nil
-	}
-	v := viewNow(c, l.first, now, 0)
-	portions := v.place()
-	if portions == nil {
-		c.tooLong = 0
-		return nil
-	}
-	if l == o.heads[0] {
-		return &start{c.request, l.first, portions, l.limit}
-	}
-	o.planAhead(l.first, now)
-	for limit := l.limit; limit > 0; limit = o.shorten(l, limit, now) {
-		v = viewNow(c, l.first, now, limit)
-		if portions = v.place(); portions != nil {
-			return &start{c.request, l.first, portions, limit}
-		}
-	}
-	c.tooLong = l.need
 	return nil
 }
 
-// shorten returns the longest limit below the one given that a job accepts and
-// that ends before some plan begins, or zero if there is none.
-func (o *pool) shorten(l *lane, limit, now int64) int64 {
-	var longest int64
-	for _, p := range o.partitions {
-		if p.plan == nil || p.plan.booking == nil {
-			continue
-		}
-		gap := min(p.plan.at()-now, timespec.Unlimited-1)
-		if gap >= l.need && gap < limit {
-			longest = max(longest, gap-gap%timespec.Minute, l.need)
+func (o *pool) tryHead(h *head) *start {
+	l, q := h.lane, h.queue()
+	if q.condo != nil {
+		return q.condo.try(h)
+	}
+	t := trial{lane: l, rank: h.rank, level: h.rank, self: h.rank.id, ahead: q.heads[:len(q.heads)-q.untried]}
+	t.patient = h.plan != nil && h.plan.at() > o.now+1 && len(o.occurrences) == 0
+	return t.try()
+}
+
+// trial is an attempt to start one job.
+type trial struct {
+	lane *lane
+	rank rank
+	// The job heeds the plans before level, but for those of the job self.
+	level rank
+	self  job.ID
+	// ahead is the heads of its queue that come before it.
+	ahead []*head
+	// patient says that its plan shows preemption to be of no use yet.
+	patient bool
+}
+
+// try returns how the job can start now, or nil.
+func (t *trial) try() *start {
+	l, c := t.lane, t.lane.class
+	if c.rejects(l.need, t.level) || !l.line.allows(c.demand, l.shortest(), t.ahead) {
+		return nil
+	}
+	span := l.span
+	if span > l.need && !t.affords(span) {
+		span = l.need
+	}
+	v, portions := t.fit(c, span, l.need)
+	if portions == nil {
+		return nil
+	}
+	if st := t.finish(v, v.vacancies, portions); st != nil {
+		return st
+	}
+	// It would be given more than a limit allows, but might not be on other hardware.
+	for _, only := range c.partition.kinds {
+		look := without(v.vacancies, func(m *machine) bool { return m.kind != only })
+		if portions := c.place(look); portions != nil {
+			if st := t.finish(v, look, portions); st != nil {
+				return st
+			}
 		}
 	}
-	return longest
+	return nil
+}
+
+// affords reports whether limits let the job have a time limit above its least.
+func (t *trial) affords(seconds int64) bool {
+	n, d := t.lane.line, t.lane.class.demand
+	return n.account.rules.Broken(d, seconds) == nil && n.allows(d, seconds, t.ahead)
+}
+
+// fit finds room for a job of a class that would like span and accepts need. A
+// failure holds for the later jobs that need as long, and is remembered.
+func (t *trial) fit(c *class, span, need int64) (view, []portion) {
+	o, widest := c.partition.pool, seesAll
+	if c.queue.hasPrey() && !t.patient {
+		widest = seesNoPrey
+	}
+	v := c.viewNow(firstRank, 0, 0, widest)
+	portions := v.place()
+	switch {
+	case portions == nil && t.patient && c.queue.hasPrey():
+		c.tooLong, c.rejectedAt = need, t.level
+		return v, nil
+	case portions == nil:
+		c.tooLong, c.rejectedAt = 0, firstRank
+		return v, nil
+	}
+	if planned := o.planAhead(t.level, o.now); !planned && widest == seesAll && o.bare() {
+		v.limit = span
+		return v, portions
+	}
+	for sight := seesAll; sight <= widest; sight += seesNoPrey {
+		for limit := span; limit > 0; limit = o.shorten(need, limit) {
+			if v = c.viewNow(t.level, t.self, limit, sight); sight != seesAll {
+				v.window.Until += o.grace
+			}
+			if portions = v.place(); portions != nil {
+				return v, portions
+			}
+		}
+	}
+	c.tooLong, c.rejectedAt = need, t.level
+	return v, nil
+}
+
+// bare reports whether nothing but plans could lie in a job's way once it has begun.
+func (o *pool) bare() bool { return len(o.occurrences)+len(o.seats)+len(o.condos) == 0 }
+
+// shorten returns the longest limit below the one given that a job accepts and
+// that ends before some plan or reservation begins, or zero if there is none.
+func (o *pool) shorten(need, limit int64) (longest int64) {
+	if need == limit {
+		return 0
+	}
+	consider := func(begin int64) {
+		if gap := min(begin-o.now, timespec.Unlimited-1); gap >= need && gap < limit {
+			longest = max(longest, gap-gap%timespec.Minute, need)
+		}
+	}
+	for _, h := range o.heads {
+		if h.plan != nil && h.plan.booking != nil {
+			consider(h.plan.at())
+		}
+	}
+	for _, occ := range o.occurrences {
+		consider(occ.From)
+	}
+	return max(longest, need)
+}
+
+// finish turns room that a view has found into a start, or returns nil if what
+// the job would be given passes a limit.
+func (t *trial) finish(v view, look survey, portions []portion) *start {
+	l, c := t.lane, t.lane.class
+	st, o, limit := &start{lane: l, rank: t.rank}, c.partition.pool, v.limit
+	if v.sight == seesAll {
+		portions = c.underFewSwitches(portions, look)
+	} else {
+		portions, st.victims = v.chooseVictims(portions, look)
+	}
+	if l.span < l.limit { // it is only expected to be short
+		if limit = l.limit; !t.affords(limit) {
+			limit = l.shortest()
+		}
+	}
+	if closes := c.queue.closesAt; closes != 0 {
+		limit = min(limit, closes-o.now)
+	}
+	st.allocation = c.allocate(portions, limit)
+	if owner := c.queue.condo; owner != nil {
+		st.allocation.Condo = owner.Name
+	}
+	if rules := l.line.account.rules; len(rules.Each)+len(rules.Running) > 0 {
+		d := o.demandOf(c.shape, st.allocation)
+		if rules.Broken(d, limit) != nil || !l.line.allows(d, limit, t.ahead) {
+			return nil
+		}
+	}
+	return st
 }

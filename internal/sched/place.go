@@ -218,8 +218,10 @@ func (r *request) divide(chosen []offer) []portion {
 
 // placeOnEmpty lays the job out as if nothing ran, on every node or on only
 // those that are available.
-func (r *request) placeOnEmpty(onlyUp bool) []portion {
-	return r.place(func(k *kind) iter.Seq[offer] {
+func (r *request) placeOnEmpty(onlyUp bool) []portion { return r.place(r.surveyEmpty(onlyUp)) }
+
+func (r *request) surveyEmpty(onlyUp bool) survey {
+	return func(k *kind) iter.Seq[offer] {
 		return func(yield func(offer) bool) {
 			machines := k.machines
 			if r.onlyListed {
@@ -236,5 +238,5 @@ func (r *request) placeOnEmpty(onlyUp bool) []portion {
 				}
 			}
 		}
-	})
+	}
 }

@@ -59,7 +59,7 @@ func onePartition(nodes ...*node.Node) Config {
 	for _, n := range nodes {
 		p.Nodes = append(p.Nodes, n.Name)
 	}
-	return Config{nodes, []*node.Partition{p}}
+	return Config{Nodes: nodes, Partitions: []*node.Partition{p}}
 }
 
 func TestPlacementPacks(t *testing.T) {

@@ -1,7 +1,7 @@
 package sched
 
 import (
-	"iter"
+	"maps"
 	"math"
 	"slices"
 
@@ -13,14 +13,13 @@ import (
 // little, at the price of a plan that may be later than it could be.
 const eagerTries = 64
 
-// plan is the earliest start of a partition's first job.
+// plan is the earliest start of a head. It counts on preempting what it may.
 //
 // Its view is a cursor on the timeline, which rests just before the start, and
 // offers follows what each machine offers there. So an event shows at once
 // whether the job could start sooner, and the search resumes where it stopped.
 type plan struct {
 	view
-	lane *lane
 	// booking is nil while plans ahead of this one leave no room at any time.
 	booking *booking
 
@@ -30,43 +29,45 @@ type plan struct {
 	grew bool
 }
 
-// planAhead makes the plans that a job must heed, where they are missing.
-func (o *pool) planAhead(r rank, now int64) {
-	for _, l := range o.heads {
-		if !l.first.before(r) {
-			return
+// planAhead makes the plans that a job must heed, where they are missing, and
+// reports whether there are any. An owner's job has none: it holds nodes instead.
+func (o *pool) planAhead(r rank, now int64) (planned bool) {
+	for _, h := range o.heads {
+		if !h.rank.before(r) {
+			break
 		}
-		if p := l.class.partition; p.plan == nil {
-			p.plan = newPlan(l, now)
-			p.plan.advance(now)
+		if planned = true; h.plan == nil && h.queue().condo == nil {
+			h.plan = newPlan(h, now)
+			h.plan.advance(now)
 		}
 	}
+	return planned
 }
 
 // revisePlans drops the plans whose time has come, and brings others forward.
 func (o *pool) revisePlans(now int64) {
-	for _, l := range o.heads {
-		p := l.class.partition
-		if p.plan != nil {
-			o.planAhead(l.first, now) // a newcomer ahead may displace this plan
+	for _, h := range o.heads {
+		if h.plan != nil {
+			o.planAhead(h.rank, now) // a newcomer ahead may displace this plan
 		}
 		switch {
-		case p.plan == nil:
-		case p.plan.at() <= now:
-			o.drop(p)
-		case p.plan.grew && p.plan.hopeful():
-			p.plan.advance(now)
+		case h.plan == nil:
+		case h.plan.at() <= now:
+			o.drop(h)
+		case h.plan.grew && h.plan.hopeful():
+			h.plan.advance(now)
 		}
 	}
 }
 
 // newPlan returns a plan with no start yet, and its cursor in the next second.
-func newPlan(l *lane, now int64) *plan {
-	pl := &plan{view: view{class: l.class, rank: l.first}, lane: l, offers: map[*machine]offer{}}
+func newPlan(h *head, now int64) *plan {
+	c := h.lane.class
+	pl := &plan{view: view{class: c, rank: h.rank, self: h.rank.id, limit: h.span, sight: seesNoPrey}, offers: map[*machine]offer{}}
 	pl.window = pl.windowAt(now + 1)
-	for _, k := range l.class.partition.kinds {
+	for _, k := range c.partition.kinds {
 		for o := range pl.vacancies(k) {
-			pl.look(o.machine)
+			pl.note(o.machine, o)
 		}
 	}
 	pl.lookAtEnds(timeline.Present, now+1)
@@ -81,11 +82,11 @@ func (pl *plan) at() int64 {
 }
 
 func (pl *plan) windowAt(begin int64) timeline.Window {
-	return timeline.Window{From: begin, Until: reachOf(begin, pl.lane.limit)}
+	return timeline.Window{From: begin, Until: reachOf(begin, pl.limit)}
 }
 
 // hopeful is false when the job cannot start at the cursor.
-func (pl *plan) hopeful() bool { return pl.class.enough(pl.sum) }
+func (pl *plan) hopeful() bool { return pl.class.enough(pl.sum) && pl.licensed() }
 
 // holdsOn reports whether a machine still has room for its part of the plan.
 func (pl *plan) holdsOn(m *machine) bool {
@@ -93,17 +94,22 @@ func (pl *plan) holdsOn(m *machine) bool {
 	if part.CPUs == 0 {
 		return true
 	}
-	v := view{pl.class, pl.rank, pl.booking.Window}
+	v := pl.view
+	v.window = pl.booking.Window
 	return v.room(m).Covers(part)
 }
 
 // look notes what a machine offers at the cursor.
 func (pl *plan) look(m *machine) {
-	c := pl.class
-	if !c.allows(m) {
-		return
+	if m.license {
+		pl.grew = pl.grew || pl.class.uses(m)
+	} else if pl.class.allows(m) {
+		pl.note(m, pl.offer(m))
 	}
-	was, is := pl.offers[m], pl.offer(m)
+}
+
+func (pl *plan) note(m *machine, is offer) {
+	c, was := pl.class, pl.offers[m]
 	if was == is {
 		return
 	}
@@ -118,7 +124,7 @@ func (pl *plan) look(m *machine) {
 
 func (pl *plan) lookAtParts(b *booking) {
 	for _, part := range b.Parts {
-		pl.look(pl.class.partition.pool.machines[part.Node])
+		pl.look(pl.class.partition.pool.slots[part.Node])
 	}
 }
 
@@ -193,26 +199,23 @@ func (pl *plan) layOut() []portion {
 	if !pl.hopeful() {
 		return nil
 	}
-	byKind := map[*kind][]offer{}
-	for m, o := range pl.offers {
-		byKind[m.kind] = append(byKind[m.kind], o)
-	}
-	return pl.class.place(func(k *kind) iter.Seq[offer] {
-		slices.SortFunc(byKind[k], packs)
-		return slices.Values(byKind[k])
-	})
+	look := surveyOf(slices.Collect(maps.Values(pl.offers)))
+	return pl.class.underFewSwitches(pl.class.place(look), look)
 }
 
 // book makes the cursor the planned start.
 func (pl *plan) book(portions []portion) {
 	c, old := pl.class, pl.booking
 	pl.booking = &booking{
-		Window: timeline.Window{From: pl.window.From, Until: endOf(pl.window.From, pl.lane.limit)},
+		Window: timeline.Window{From: pl.window.From, Until: endOf(pl.window.From, pl.limit)},
 		Parts:  make([]timeline.Part, len(portions)),
-		Tag:    tag{partition: c.partition, user: c.user, private: c.private(), planned: true, rank: pl.rank},
+		Tag:    tag{partition: c.partition, user: c.user, private: c.private(), plan: pl},
 	}
 	for i, p := range portions {
 		pl.booking.Parts[i] = timeline.Part{Node: p.on.machine.slot, Amount: c.amountOn(p)}
+	}
+	for _, l := range c.licenses {
+		pl.booking.Parts = append(pl.booking.Parts, timeline.Part{Node: l.slot, Amount: timeline.Amount{CPUs: l.count}})
 	}
 	if old == nil {
 		c.partition.pool.book(pl.booking)

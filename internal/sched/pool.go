@@ -7,40 +7,49 @@ import (
 )
 
 // pool is the partitions that share nodes, directly or through others, with the
-// timeline of those nodes. What happens in one pool affects no other.
+// timeline of those nodes. Only limits reach from one pool into another.
 type pool struct {
-	machines   []*machine // by slot
-	partitions []*partition
-	line       *timeline.Timeline[tag]
-	// heads holds the first job of each partition, in order, during a pass.
-	heads []*lane
-	// dirty says that a job may be able to start.
+	*Scheduler
+	// slots holds its machines, and after them the licences.
+	slots   []*machine
+	members []*partition
+	queues  []*queue
+	line    *timeline.Timeline[tag]
+	// heads holds those of every queue, in order.
+	heads []*head
+	seats []*seat
+	// grace is the longest that a preempted job is given to stop.
+	grace int64
+	// stirs counts the times that a condo's hardware has gained room.
+	stirs int
+	// dirty says that a job may be able to start, as one may from alarm on.
 	dirty bool
+	alarm int64
 }
 
 // newPools divides a site into pools. The nodes that are in no partition make
-// one of their own.
+// one of their own. Licences join all the partitions in one.
 func newPools(s *site) []*pool {
 	pools := []*pool{{}}
 	for _, p := range s.partitions {
-		if p.pool == nil {
+		if p.pool == nil && (len(pools) == 1 || len(s.licenses) == 0) {
 			pools = append(pools, &pool{})
-			pools[len(pools)-1].absorb(p)
 		}
+		pools[len(pools)-1].absorb(p)
 	}
-	for _, m := range s.machines {
+	for _, m := range slices.Concat(s.machines, s.licenses) {
 		if m.pool = pools[0]; len(m.kind.partitions) > 0 {
 			m.pool = m.kind.partitions[0].pool
 		}
-		m.slot, m.pool.machines = len(m.pool.machines), append(m.pool.machines, m)
+		m.slot, m.pool.slots = len(m.pool.slots), append(m.pool.slots, m)
 	}
 	for _, o := range pools {
-		capacities := make([]timeline.Amount, len(o.machines))
-		for slot, m := range o.machines {
+		capacities := make([]timeline.Amount, len(o.slots))
+		for slot, m := range o.slots {
 			capacities[slot] = m.capacity
 		}
-		o.line = timeline.New[tag](capacities)
-		for _, m := range o.machines {
+		o.line, o.alarm = timeline.New[tag](capacities), never
+		for _, m := range o.slots {
 			m.relist()
 		}
 	}
@@ -52,7 +61,10 @@ func (o *pool) absorb(p *partition) {
 	if p.pool != nil {
 		return
 	}
-	p.pool, o.partitions = o, append(o.partitions, p)
+	p.pool, o.members = o, append(o.members, p)
+	if p.yields() {
+		o.grace = max(o.grace, p.GraceTime)
+	}
 	for _, k := range p.kinds {
 		for _, neighbour := range k.partitions {
 			o.absorb(neighbour)
@@ -63,9 +75,9 @@ func (o *pool) absorb(p *partition) {
 // book puts a booking on the timeline, and drops the plans that it breaks.
 func (o *pool) book(b *booking) {
 	o.line.Add(b)
-	o.countPrivate(b, 1)
+	o.mark(b, 1)
 	for _, part := range b.Parts {
-		o.taken(o.machines[part.Node])
+		o.taken(o.slots[part.Node])
 	}
 }
 
@@ -77,23 +89,38 @@ func (o *pool) cancel(b *booking) { o.replace(b, nil) }
 // that start now.
 func (o *pool) replace(old, earlier *booking) {
 	o.line.Remove(old)
-	o.countPrivate(old, -1)
+	o.mark(old, -1)
 	if earlier != nil {
 		o.book(earlier)
 	}
 	for _, part := range old.Parts {
-		if m := o.machines[part.Node]; partOn(earlier, m).Covers(part.Amount) {
-			o.review(m)
+		if m := o.slots[part.Node]; partOn(earlier, m).Covers(part.Amount) {
+			o.revisit(m)
 		} else {
 			o.freed(m)
 		}
 	}
 }
 
-func (o *pool) countPrivate(b *booking, sign int) {
-	if b.Tag.private {
-		for _, part := range b.Parts {
-			o.machines[part.Node].private += sign
+// mark counts a booking on its machines, or with a sign of -1 takes it off.
+func (o *pool) mark(b *booking, sign int) {
+	t := &b.Tag
+	if !t.private && !t.yields && t.condo == nil {
+		return
+	}
+	if t.yields {
+		t.partition.yielding += sign
+	}
+	for _, part := range b.Parts {
+		m := o.slots[part.Node]
+		if t.private {
+			m.private += sign
+		}
+		if t.yields {
+			m.host(sign)
+		}
+		if t.condo != nil && !m.license {
+			t.condo.use(m, sign)
 		}
 	}
 }
@@ -113,11 +140,17 @@ func partOn(b *booking, m *machine) timeline.Amount {
 // freed follows a machine's gaining room, now or later.
 func (o *pool) freed(m *machine) {
 	m.relist()
-	o.review(m)
-	o.dirty = true
-	if m.vacant() {
+	o.revisit(m)
+	if o.dirty = true; m.equivalent || m.license {
+		o.stirs++
+	}
+	if m.promising() {
 		for _, p := range m.kind.partitions {
-			p.gain(m)
+			for _, q := range p.queues {
+				if q.condo == nil {
+					q.gain(m)
+				}
+			}
 		}
 	}
 }
@@ -125,35 +158,41 @@ func (o *pool) freed(m *machine) {
 // taken follows a machine's losing room, now or later.
 func (o *pool) taken(m *machine) {
 	m.relist()
-	o.review(m)
-	for _, p := range m.kind.partitions {
-		if p.plan != nil && !p.plan.holdsOn(m) {
-			o.drop(p)
+	o.revisit(m)
+	for _, h := range o.heads {
+		if h.plan != nil && !h.plan.holdsOn(m) {
+			o.drop(h)
 		}
 	}
 }
 
-// review lets the plans that could use a machine look at it again.
-func (o *pool) review(m *machine) {
-	for _, p := range m.kind.partitions {
-		if p.plan != nil {
-			p.plan.look(m)
+// revisit lets the plans look at a machine again.
+func (o *pool) revisit(m *machine) {
+	for _, h := range o.heads {
+		if h.plan != nil {
+			h.plan.look(m)
 		}
 	}
 }
 
-// drop gives up a partition's plan.
-func (o *pool) drop(p *partition) {
-	b := p.plan.booking
-	if p.plan = nil; b != nil {
-		o.cancel(b)
+// drop gives up a head's plan, if it has one.
+func (o *pool) drop(h *head) {
+	pl := h.plan
+	if h.plan = nil; pl != nil && pl.booking != nil {
+		o.cancel(pl.booking)
 	}
 }
 
-// plansBehind reports whether any plan is for a job that comes after r, or is
-// for that very job.
-func (o *pool) plansBehind(r rank) bool {
-	return slices.ContainsFunc(o.partitions, func(p *partition) bool {
-		return p.plan != nil && (r.before(p.plan.rank) || r.id == p.plan.rank.id)
-	})
+func (o *pool) dropPlans() {
+	for _, h := range o.heads {
+		o.drop(h)
+	}
+}
+
+func (o *pool) dropPlansOf(id uint64) {
+	for _, h := range o.heads {
+		if h.rank.id == id {
+			o.drop(h)
+		}
+	}
 }

@@ -129,8 +129,14 @@ func (c *cluster) checkUse() {
 
 // checkNothingMissed fails if forgetting every rejection lets a job start.
 func (c *cluster) checkNothingMissed() {
-	for _, class := range c.classes {
-		class.retry()
+	for _, o := range c.pools {
+		for _, q := range o.queues {
+			q.forget()
+		}
+		o.stirs++
+	}
+	for g := range c.pressed {
+		c.ease(g)
 	}
 	if id, a, ok := c.Next(c.now); ok {
 		c.t.Fatalf("job %d could have started on %s", id, layout(a))
@@ -206,8 +212,10 @@ func (c *cluster) soonest(j *job.Job, running []*job.Job) int64 {
 func TestBackfillNeverDelaysFirstJob(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := newCluster(t, drawSite(t))
-		c.private = map[uint32]bool{1: true, 2: true} // as a forecast would find them
-		order := func(j *job.Job) rank { return c.queued[j.Id].rank(j.Id, 0) }
+		order := func(j *job.Job) rank {
+			at := c.queued[j.Id].spots[0]
+			return at.lane.rankOf(at.ticket)
+		}
 		c.onStart = func(j *job.Job, a *job.Allocation) {
 			first := j
 			for _, other := range c.pending {
@@ -237,7 +245,7 @@ func TestAdmitAcceptsWhatAnEmptyClusterStarts(t *testing.T) {
 				} else if r.Hint == "" || r.Hint[0] == ',' {
 					t.Fatalf("no way forward in %q", r)
 				}
-				filled := withDefaults(spec, []*partition{c.partitionNamed[spec.Partitions[0]]})
+				filled := c.withDefaults(spec, []*partition{c.partitionNamed[spec.Partitions[0]]})
 				spec.Shape, spec.TimeLimit = filled.Shape, filled.TimeLimit
 			}
 			c.Enqueue(&job.Job{Id: 1, Spec: spec})

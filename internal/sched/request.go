@@ -299,10 +299,7 @@ func (r *request) amountOn(p portion) timeline.Amount {
 	if r.exclusive {
 		a, cpus = m.capacity, m.capacity.CPUs
 	} else if p.gpus > 0 {
-		// A plan takes GPUs that are busy now, which leaves the idle ones to backfill.
-		usable := p.on.free.GPUs & r.selection.gpus[m.kind.id]
-		a.GPUs = (usable &^ m.idle().GPUs).First(p.gpus)
-		a.GPUs |= (usable &^ a.GPUs).First(p.gpus - a.GPUs.Len())
+		a.GPUs = r.pickGPUs(m, p.on.free.GPUs&r.selection.gpus[m.kind.id], p.gpus)
 	}
 	a.Memory = r.mostMemory(m.capacity.Memory)
 	if r.memory > 0 {
@@ -312,6 +309,23 @@ func (r *request) amountOn(p portion) timeline.Amount {
 		a.Memory = min(a.Memory, limit*cpus)
 	}
 	return a
+}
+
+// pickGPUs takes so many of a machine's usable GPUs: the smallest, if the job
+// names a size. A plan takes those that are busy now, which leaves the idle ones
+// to backfill.
+func (r *request) pickGPUs(m *machine, usable timeline.GPUSet, count int64) (picked timeline.GPUSet) {
+	take := func(from timeline.GPUSet) {
+		picked |= (from &^ m.idle().GPUs &^ picked).First(count - picked.Len())
+		picked |= (from &^ picked).First(count - picked.Len())
+	}
+	if r.shape.GpuMemory > 0 {
+		for _, size := range m.kind.gpuSizes {
+			take(usable & size.set)
+		}
+	}
+	take(usable)
+	return picked
 }
 
 func divideUp(a, b int64) int64 { return (a + b - 1) / b }

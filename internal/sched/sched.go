@@ -2,67 +2,145 @@
 //
 // It does no I/O and reads no clock, so the same events always yield the same
 // decisions. One goroutine owns a Scheduler; others read a Standing, or call
-// Forecast. Callers must store a decision before telling a node, or a crash
-// could run the job twice.
+// Forecast and Why. Callers must store a decision before telling a node, or a
+// crash could run the job twice.
 //
-// Jobs go in order of partition tier, nice value and age. The first job of each
-// partition that is blocked holds a plan, a booking on the timeline, and a
-// later job starts only if it leaves every plan ahead of it intact.
+// Jobs go in order of partition tier, priority and age. The first jobs of each
+// queue that are blocked hold plans, bookings on the timeline, and a later job
+// starts only if it leaves every plan ahead of it intact.
 //
-// An event costs what it changed. Jobs of one shape form a class, which is
-// rejected once and stays so until a node gains room that it could use; nodes
-// are indexed by what they have free; and a plan is made only once a later job
-// could start, and is then adjusted rather than made again.
+// An event costs what it changed. A queue is sorted two ways. Each user's jobs
+// form a line, which moves as one when fair share changes and sleeps while a
+// limit holds it. Jobs of one shape form a class, which is rejected once and
+// stays so until a node gains room that it could use. Nodes are indexed by what
+// they have free; and a plan is made only once a later job could start, and is
+// then adjusted rather than made again.
 package sched
 
 import (
 	"cmp"
+	"maps"
+	"math"
 	"slices"
 
 	"github.com/tidwall/btree"
 
+	"quad/internal/fairshare"
 	"quad/internal/job"
-	"quad/internal/node"
-	"quad/internal/timeline"
+	"quad/internal/limit"
+	"quad/internal/workspace"
 )
 
-// Scheduler holds the queue and what is free. A change to the site needs a new one.
+// Scheduler holds the queue and what is free. A change to the nodes, partitions
+// or policy needs a new one.
 type Scheduler struct {
 	*site
+	*charter
+	now int64
+
 	requests requestCache
-	queued   map[job.ID]queued
-	running  map[job.ID][]holding
-	classes  map[string]*class
-	// parked holds the classes that cannot start however long they wait, by key.
-	parked btree.Map[string, obstacle]
+	queued   map[job.ID]*waiter
+	running  map[job.ID]*runner
+	classes  map[classKey]*class
+	serial   uint64
 	// private holds the users who have asked for nodes shared with nobody else.
-	// Their jobs get classes of their own; those queued before keep off such nodes.
+	// Their jobs get classes of their own.
 	private map[uint32]bool
 	// Whether any node has come or gone since the classes were last sorted.
 	nodesCame, nodesWent bool
 
-	standing *Standing
-	// parkedChanged says that standing no longer shows parked, or the nodes.
-	parkedChanged bool
-	down          []*machine // cached by downMachines
-	key           []byte     // scratch
-}
+	accounting
+	calendar
+	judging
+	board
+	condos      []*condo
+	preemptions []Preemption
 
-// holding is what a running job has in one pool. A job has several only if the
-// site changed while it ran.
-type holding struct {
-	pool    *pool
-	booking *booking
+	// Scratch.
+	key        []byte
+	shortlist  []head
+	candidates []*lane
 }
 
 // New returns a scheduler with no jobs.
 func New(cfg Config) *Scheduler {
-	return &Scheduler{
-		site:    newSite(cfg),
-		queued:  map[job.ID]queued{},
-		running: map[job.ID][]holding{},
-		classes: map[string]*class{},
-		private: map[uint32]bool{},
+	s := &Scheduler{}
+	s.init(cfg, cfg.Usage.GetAsOf())
+	return s
+}
+
+func (s *Scheduler) init(cfg Config, now int64) {
+	cfg.Tree = cmp.Or(cfg.Tree, initialTree)
+	*s = Scheduler{
+		site: newSite(cfg), charter: newCharter(cfg), now: now,
+		queued: map[job.ID]*waiter{}, running: map[job.ID]*runner{}, classes: map[classKey]*class{}, private: map[uint32]bool{},
+	}
+	s.accounting = newAccounting(fairshare.NewLedger(s.tree, s.HalfLife), cfg.Usage, now)
+	s.judging = newJudging(cfg.Model)
+	for _, o := range s.pools {
+		o.Scheduler = s
+	}
+	for _, p := range s.partitions {
+		p.addQueue(&queue{tier: int64(p.Tier), open: true})
+	}
+	s.addCondos()
+	s.turnCalendar()
+}
+
+var initialTree = workspace.InitialTree()
+
+// Resume returns cfg with the records, usage and model as they are now, for the
+// scheduler that is to replace this one.
+func (s *Scheduler) Resume(cfg Config) Config {
+	cfg.Tree, cfg.Usage, cfg.Model = s.tree, s.Usage(), s.model
+	return cfg
+}
+
+// SetTree adopts records that Check has passed, keeping the queue and usage.
+func (s *Scheduler) SetTree(tree *workspace.Tree) {
+	cfg, old := s.cfg, s.charter
+	cfg.Tree = tree
+	next := newCharter(cfg)
+	s.ledger.SetTree(tree, s.now)
+	reserved := !slices.EqualFunc(old.tree.Reservations, tree.Reservations, (*workspace.Reservation).EqualVT)
+	s.charter = next
+	if next.personal != old.personal || next.gambles != old.gambles || next.ageRate != old.ageRate || len(tree.Condos) > 0 && reserved ||
+		!slices.EqualFunc(old.tree.Condos, tree.Condos, (*workspace.Condo).EqualVT) ||
+		!slices.EqualFunc(old.tree.Licenses, tree.Licenses, (*workspace.License).EqualVT) {
+		s.rebuild()
+		return
+	}
+	s.requests = requestCache{}
+	stale := s.staleAccounts()
+	moved := s.dequeueAll(func(w *waiter) bool {
+		return reserved && w.job.Spec.Shape.GetReservation() != "" ||
+			len(stale) > 0 && slices.ContainsFunc(w.spots, func(at spot) bool { return stale[at.lane.line.account] })
+	})
+	s.replaceAccounts(stale)
+	if reserved {
+		s.turnCalendar()
+	}
+	s.recalculate()
+	for _, j := range moved {
+		s.Enqueue(j)
+	}
+}
+
+// rebuild starts afresh from the jobs, for changes that touch everything.
+func (s *Scheduler) rebuild() {
+	old, cfg := *s, s.Resume(s.cfg)
+	s.init(cfg, old.now)
+	s.preemptions, s.submitted = old.preemptions, old.submitted
+	s.recountSubmitted()
+	for _, m := range old.machines {
+		s.SetAvailable(m.name, m.up)
+	}
+	for _, id := range slices.Sorted(maps.Keys(old.running)) {
+		s.Occupy(old.running[id].job, s.now)
+		s.running[id].stopping = old.running[id].stopping
+	}
+	for _, id := range slices.Sorted(maps.Keys(old.queued)) {
+		s.Enqueue(old.queued[id].job)
 	}
 }
 
@@ -73,86 +151,114 @@ func (s *Scheduler) SetAvailable(name string, available bool) {
 		return
 	}
 	m.setUp(available)
-	s.parkedChanged, s.down = true, nil
+	s.notesChanged, s.down = true, nil
+	if m.condo != nil {
+		m.condo.untidy = true
+	}
 	if available {
 		s.nodesCame = true
 		m.pool.freed(m)
 	} else {
-		s.nodesWent = true
+		s.nodesWent, m.pool.dirty = true, true
 		m.pool.taken(m)
 	}
+}
+
+// Advance moves the clock forward. Call it before reporting what happened at
+// that instant, so that usage is charged up to it.
+func (s *Scheduler) Advance(now int64) {
+	if now <= s.now {
+		return
+	}
+	s.now = now
+	if now >= s.termsChangeAt {
+		s.rebuild()
+	}
+	if now >= s.turnsAt {
+		s.turnCalendar()
+	}
+	for _, o := range s.pools {
+		o.dirty = o.dirty || o.alarm <= now
+	}
+}
+
+// never is the instant of an alarm that is not set.
+const never = math.MaxInt64
+
+// NextAlarm is the next instant at which Next may find work although nothing
+// has happened, or zero for none. It is meaningful once Next has nothing more.
+func (s *Scheduler) NextAlarm() int64 {
+	if len(s.queued) == 0 {
+		return 0
+	}
+	at := min(s.termsChangeAt, s.turnsAt, s.nextCorrection())
+	if s.periodic {
+		at = min(at, s.recalculateAt)
+	}
+	for _, o := range s.pools {
+		at = min(at, o.alarm)
+	}
+	if at == never {
+		return 0
+	}
+	return max(at, s.now+1)
 }
 
 // Next returns the next job to start now. The caller must then call Occupy with
 // the started record, and Dequeue unless the queued one still waits.
 func (s *Scheduler) Next(now int64) (id job.ID, a *job.Allocation, ok bool) {
+	s.Advance(now)
+	if len(s.queued) > 0 && s.periodic && s.now >= s.recalculateAt {
+		s.recalculate()
+	}
+	s.review()
 	s.sortClasses()
-	var best *start
-	for _, o := range s.pools {
-		if st := o.next(now); st != nil && (best == nil || st.rank.before(best.rank)) {
-			best = st
+	for {
+		var best *start
+		for _, o := range s.pools {
+			if st := o.next(); st != nil && (best == nil || st.rank.before(best.rank)) {
+				best = st
+			}
 		}
-	}
-	if best == nil {
-		return 0, nil, false
-	}
-	if p := best.partition; p.plan != nil && p.plan.rank == best.rank {
-		p.pool.drop(p) // an array's next task needs a plan of its own
-	}
-	return best.rank.id, best.allocate(best.portions, best.limit), true
-}
-
-// Occupy records that j holds its allocation until it is due. Calling it again
-// updates the end. Nodes that the site no longer has are passed over.
-func (s *Scheduler) Occupy(j *job.Job, now int64) {
-	window := timeline.Window{From: timeline.Present, Until: cmp.Or(j.DueAt(now), forever)}
-	owner := tag{
-		partition: s.partitionNamed[j.Allocation.GetPartition()],
-		user:      int64(j.Spec.GetUid()),
-		private:   j.Spec.GetShape().GetSharing() == job.Sharing_SAME_USER,
-	}
-	if owner.private {
-		s.private[j.Spec.Uid] = true
-	}
-	var holdings []holding
-	for _, share := range j.Allocation.GetShares() {
-		m := s.machineNamed[share.Node]
-		if m == nil {
-			continue
+		switch {
+		case best == nil:
+			return 0, nil, false
+		case best.seat != nil:
+			s.unseat(best.seat)
+			return best.rank.id, best.allocation, true
 		}
-		at := slices.IndexFunc(holdings, func(h holding) bool { return h.pool == m.pool })
-		if at < 0 {
-			at, holdings = len(holdings), append(holdings, holding{m.pool, &booking{Window: window, Tag: owner}})
+		o := best.lane.class.partition.pool
+		o.dropPlansOf(best.rank.id) // an array's next task needs a plan of its own
+		if len(best.victims) == 0 {
+			return best.rank.id, best.allocation, true
 		}
-		amount := timeline.Amount{CPUs: int64(share.Cpus), Memory: int64(share.Memory), GPUs: timeline.GPUsOf(share.Gpus...)}
-		holdings[at].booking.Parts = append(holdings[at].booking.Parts, timeline.Part{Node: m.slot, Amount: amount})
+		s.seat(best)
 	}
-	s.Release(j.Id)
-	for _, h := range holdings {
-		h.pool.book(h.booking)
-	}
-	s.running[j.Id] = holdings
-}
-
-// Release frees what a job holds, if anything.
-func (s *Scheduler) Release(id job.ID) {
-	for _, h := range s.running[id] {
-		h.pool.cancel(h.booking)
-	}
-	delete(s.running, id)
-}
-
-// Use returns what jobs hold on a node.
-func (s *Scheduler) Use(name string) *node.Use {
-	m := s.machineNamed[name]
-	if m == nil {
-		return &node.Use{}
-	}
-	held, jobs := m.pool.line.Held(m.slot)
-	return &node.Use{Jobs: uint32(jobs), Cpus: uint32(held.CPUs), Memory: uint64(held.Memory), Gpus: held.GPUs.Indexes()}
 }
 
 // newTree returns a B-tree for use by one goroutine.
 func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
 	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
+}
+
+// LicensesInUse returns how many of each licence running jobs hold.
+func (s *Scheduler) LicensesInUse() map[string]uint32 {
+	used := map[string]uint32{}
+	for _, m := range s.licenses {
+		used[m.name] = uint32(m.capacity.CPUs - m.idle().CPUs)
+	}
+	return used
+}
+
+// holderOf returns what decides a job's limits in a partition, which may be nil.
+func holderOf(spec *job.Spec, p *partition) limit.Holder {
+	h := limit.Holder{Association: associationOf(spec), QOS: cmp.Or(spec.Qos, workspace.NormalQOS)}
+	if p != nil {
+		h.PartitionQOS = p.Qos
+	}
+	return h
+}
+
+func associationOf(spec *job.Spec) workspace.Association {
+	return workspace.Association{Workspace: spec.Account, User: spec.User}
 }

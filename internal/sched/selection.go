@@ -17,7 +17,7 @@ import (
 type selection struct {
 	partition *partition
 	// variants are the sets of kinds to try, best first. A job's nodes all come
-	// from one, and there are several only for --prefer and "[a|b]".
+	// from one, and there are several only for --prefer, "[a|b]" and --gpu-memory.
 	variants []kindSet
 	// kinds is the union of the variants.
 	kinds kindSet
@@ -26,15 +26,23 @@ type selection struct {
 	// listed is --nodelist, in order.
 	listed   []*machine
 	excluded []*machine // in order
+	licenses []license
 }
 
 // kindSet says, by id, which kinds are in a set.
 type kindSet []bool
 
-func (s *site) selectNodes(p *partition, shape *job.Shape) (*selection, error) {
+func (s *Scheduler) selectNodes(p *partition, shape *job.Shape) (*selection, error) {
 	sel := &selection{partition: p, kinds: make(kindSet, len(s.kinds)), gpus: make([]timeline.GPUSet, len(s.kinds))}
 	if err := s.resolveHosts(sel, shape); err != nil {
 		return nil, err
+	}
+	if err := s.checkLicenses(shape); err != nil {
+		return nil, err
+	}
+	sel.licenses = s.licensesOf(shape)
+	if r := s.tree.Reservation(shape.Reservation); r != nil {
+		sel.keepTo(s.machinesOf(r))
 	}
 	constraint, err := s.parseConstraint(shape.Constraint)
 	if err != nil {
@@ -65,7 +73,50 @@ func (s *site) selectNodes(p *partition, shape *job.Shape) (*selection, error) {
 			}
 		}
 	}
+	if shape.GpuMemory > 0 {
+		sel.sizeGPUs(shape.GpuMemory)
+	}
 	return sel, nil
+}
+
+// keepTo excludes all but some machines.
+func (sel *selection) keepTo(machines []*machine) {
+	for _, k := range sel.partition.kinds {
+		for _, m := range k.machines {
+			if !includes(machines, m) {
+				sel.excluded = append(sel.excluded, m)
+			}
+		}
+	}
+	slices.SortFunc(sel.excluded, byOrder)
+}
+
+// sizeGPUs keeps to the GPUs with enough memory, and tries the kinds with the
+// smallest of those first.
+func (sel *selection) sizeGPUs(memory uint64) {
+	smallest := map[int]uint64{}
+	for _, k := range sel.partition.kinds {
+		for _, size := range slices.Backward(k.gpuSizes) {
+			if size.memory < memory {
+				sel.gpus[k.id] &^= size.set
+			} else if sel.gpus[k.id]&size.set != 0 {
+				smallest[k.id] = size.memory
+			}
+		}
+	}
+	sizes := slices.Compact(slices.Sorted(maps.Values(smallest)))
+	var variants []kindSet
+	for _, variant := range sel.variants {
+		for _, size := range sizes[:max(len(sizes)-1, 0)] {
+			small := slices.Clone(variant)
+			for id := range small {
+				small[id] = small[id] && smallest[id] <= size
+			}
+			variants = append(variants, small)
+		}
+		variants = append(variants, variant)
+	}
+	sel.variants = variants
 }
 
 // narrow returns, for each way of meeting a constraint, the kinds that do.

@@ -3,11 +3,11 @@ package sched
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/tidwall/btree"
 
-	"quad/internal/job"
 	"quad/internal/node"
 	"quad/internal/timeline"
 	"quad/internal/timespec"
@@ -19,6 +19,7 @@ import (
 type site struct {
 	machines       []*machine
 	machineNamed   map[string]*machine
+	licenses       []*machine
 	kinds          []*kind
 	partitions     []*partition
 	partitionNamed map[string]*partition
@@ -27,7 +28,7 @@ type site struct {
 	tiers          []uint32 // ascending
 }
 
-// machine is a node.
+// machine is a node, or a licence.
 type machine struct {
 	name     string
 	order    int // in the site
@@ -35,12 +36,25 @@ type machine struct {
 	capacity timeline.Amount
 	kind     *kind
 	pool     *pool
+	// uplink is its switch.
+	uplink string
+	// license says that it stands for a licence.
+	license bool
 
 	up bool
 	// vacancy is its entry in kind.vacant; zero when it can take nothing now.
 	vacancy vacancy
 	// private counts the bookings that keep other users off it.
 	private int
+	// yielding counts its jobs that may be preempted.
+	yielding int
+	// reservedUntil is the end of the last reservation booked on it.
+	reservedUntil int64
+	// equivalent says that it is hardware that owners are entitled to. It is
+	// claimed by condo, and runs so many entitled jobs.
+	equivalent bool
+	condo      *condo
+	entitled   int
 }
 
 // kind is the machines that differ only in memory, which varies a little even
@@ -51,6 +65,8 @@ type kind struct {
 	cpus, sockets, cores, threads int64
 	tmpDisk                       uint64
 	gpus                          map[string]timeline.GPUSet // by type; all of them under ""
+	gpuTypes                      []string
+	gpuSizes                      []gpuSize // ascending
 	features                      []string
 	partitions                    []*partition
 	machines                      []*machine
@@ -58,6 +74,14 @@ type kind struct {
 
 	up     []*machine // in order
 	vacant *btree.BTreeG[vacancy]
+	// hosts holds the machines with jobs that may be preempted.
+	hosts *btree.BTreeG[*machine]
+}
+
+// gpuSize is a kind's GPUs that have the same memory.
+type gpuSize struct {
+	memory uint64
+	set    timeline.GPUSet
 }
 
 // vacancy is what a machine has free now. Vacancies sort fullest first.
@@ -81,17 +105,17 @@ type partition struct {
 	kinds []*kind
 	pool  *pool
 
-	// classes holds those that could start, in order of their first jobs.
-	classes *btree.BTreeG[*class]
-	news    news
-	plan    *plan
+	// queues holds its own, and then those of its condos and reservations.
+	queues []*queue
+	// yielding counts its running jobs that may be preempted.
+	yielding int
 }
 
 func newSite(cfg Config) *site {
 	s := &site{machineNamed: map[string]*machine{}, partitionNamed: map[string]*partition{}, features: map[string]bool{}}
 	memberships := map[string][]int{}
 	for i, record := range cfg.Partitions {
-		p := &partition{Partition: record, index: i, classes: newTree(func(a, b *class) bool { return a.first.before(b.first) })}
+		p := &partition{Partition: record, index: i}
 		s.partitions, s.partitionNamed[p.Name], s.tiers = append(s.partitions, p), p, append(s.tiers, p.Tier)
 		for _, name := range p.Nodes {
 			memberships[name] = append(memberships[name], i)
@@ -104,17 +128,18 @@ func newSite(cfg Config) *site {
 	for i, n := range cfg.Nodes {
 		h, member := cmp.Or(n.Hardware, &node.Hardware{}), slices.Compact(memberships[n.Name])
 		gpus := gpusByType(h)
-		key := fmt.Sprint(n.Weight, h.Cpus, h.Sockets, h.CoresPerSocket, h.ThreadsPerCore, h.TmpDisk, gpus, n.Features, member)
+		key := fmt.Sprint(n.Weight, h.Cpus, h.Sockets, h.CoresPerSocket, h.ThreadsPerCore, h.TmpDisk, gpus, gpusBySize(h), n.Features, member)
 		if kindOf[key] == nil {
 			kindOf[key] = s.addKind(n, gpus, member)
 		}
 		k := kindOf[key]
-		m := &machine{name: n.Name, order: i, kind: k}
+		m := &machine{name: n.Name, order: i, kind: k, uplink: n.Switch}
 		m.capacity = timeline.Amount{CPUs: k.cpus, Memory: int64(h.Memory), GPUs: gpus[""]}
 		m.setUp(n.Available())
 		k.machines, k.mostMemory = append(k.machines, m), max(k.mostMemory, m.capacity.Memory)
 		s.machines, s.machineNamed[m.name] = append(s.machines, m), m
 	}
+	s.addLicenses(cfg.Tree.Licenses)
 	s.pools = newPools(s)
 	return s
 }
@@ -128,12 +153,25 @@ func gpusByType(h *node.Hardware) map[string]timeline.GPUSet {
 	return sets
 }
 
+func gpusBySize(h *node.Hardware) []gpuSize {
+	sets := map[uint64]timeline.GPUSet{}
+	for i, gpu := range h.GetGpus() {
+		sets[gpu.Memory] |= timeline.GPUsOf(uint32(i))
+	}
+	var sizes []gpuSize
+	for _, memory := range slices.Sorted(maps.Keys(sets)) {
+		sizes = append(sizes, gpuSize{memory, sets[memory]})
+	}
+	return sizes
+}
+
 func (s *site) addKind(n *node.Node, gpus map[string]timeline.GPUSet, partitions []int) *kind {
 	h := n.Hardware
 	k := &kind{
 		id: len(s.kinds), weight: n.Weight, features: n.Features, gpus: gpus, tmpDisk: h.GetTmpDisk(),
 		cpus: int64(h.GetCpus()), sockets: int64(max(h.GetSockets(), 1)), threads: int64(max(h.GetThreadsPerCore(), 1)),
-		vacant: newTree(vacancy.before),
+		gpuTypes: slices.DeleteFunc(slices.Sorted(maps.Keys(gpus)), func(model string) bool { return model == "" }), gpuSizes: gpusBySize(h),
+		vacant: newTree(vacancy.before), hosts: newTree(func(a, b *machine) bool { return a.order < b.order }),
 	}
 	k.cores = cmp.Or(int64(h.GetCoresPerSocket()), k.cpus/k.sockets/k.threads)
 	if k.cpus <= k.sockets*k.cores {
@@ -193,10 +231,3 @@ func (p *partition) starts() bool {
 }
 
 func (p *partition) maxTime() int64 { return cmp.Or(p.MaxTime, timespec.Unlimited) }
-
-// limitFor returns the time limit that a job has in the partition, and whether
-// that is long enough for it.
-func (p *partition) limitFor(spec *job.Spec) (limit int64, ok bool) {
-	asked := cmp.Or(spec.TimeLimit, timespec.Unlimited)
-	return min(asked, p.maxTime()), cmp.Or(spec.Shape.GetTimeMin(), asked) <= p.maxTime()
-}

@@ -18,6 +18,9 @@ type count struct {
 	in     func(*job.Shape) *uint32
 }
 
+// scalingCounts is how many of counts say how large a job is, not what its nodes are like.
+const scalingCounts = 9
+
 // counts lists them, from the one that a user would least like to lower.
 var counts = []count{
 	{"--nodes", func(s *job.Shape) *uint32 { return &s.MinNodes }},
@@ -53,22 +56,16 @@ func validate(spec *job.Spec) error {
 	case shape.MaxNodes > 0 && shape.MinNodes > shape.MaxNodes:
 		return invalid("Node count specification invalid: --nodes=%d-%d is a falling range", shape.MinNodes, shape.MaxNodes).
 			WithHint("put the smaller number first")
-	case max(shape.Memory, shape.TmpDisk) > resource.MaxMemory:
+	case max(shape.Memory, shape.TmpDisk, shape.GpuMemory) > resource.MaxMemory:
 		return refusal.New(refusal.Code_TooLarge, "the memory or disk asked for is more than any node has; the most is %s",
 			resource.FormatMemory(resource.MaxMemory))
 	case job.MemoryBasis_name[int32(shape.MemoryBasis)] == "", shape.MemoryBasis == job.MemoryBasis_MEMORY_UNSET && shape.Memory > 0:
 		return invalid("the memory is not counted per node, CPU or GPU").WithHint("give it one of those bases")
 	case job.Sharing_name[int32(shape.Sharing)] == "":
 		return invalid("%d is no way of sharing nodes", int32(shape.Sharing)).WithHint("use SHARED, EXCLUSIVE or SAME_USER")
-	case gpus == 0 && (shape.GpuType != "" || shape.CpusPerGpu > 0 || shape.MemoryBasis == job.MemoryBasis_PER_GPU):
-		return invalid("Invalid generic resource (gres) specification: a GPU type, --cpus-per-gpu or --mem-per-gpu is given, but no GPUs").
+	case gpus == 0 && (shape.GpuType != "" || shape.GpuMemory > 0 || shape.CpusPerGpu > 0 || shape.MemoryBasis == job.MemoryBasis_PER_GPU):
+		return invalid("Invalid generic resource (gres) specification: a GPU type, --gpu-memory, --cpus-per-gpu or --mem-per-gpu is given, but no GPUs").
 			WithHint("add --gpus=1")
-	case shape.Reservation != "":
-		return refusal.New(refusal.Code_UnknownReservation, "Requested reservation is invalid: there is no reservation %.80q", shape.Reservation).
-			WithHint("leave out --reservation")
-	case len(shape.Licenses) > 0:
-		return refusal.New(refusal.Code_UnknownLicense, "Invalid license specification: there is no licence %.80q", shape.Licenses[0].GetName()).
-			WithHint("leave out --licenses")
 	}
 	return validateTimes(spec.TimeLimit, shape.TimeMin)
 }

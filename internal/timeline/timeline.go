@@ -192,3 +192,15 @@ func (t *Timeline[T]) LastEnd(limit int64) int64 {
 	})
 	return last
 }
+
+// Begun yields the begun bookings of a node, latest end first. The timeline must
+// not change meanwhile.
+func (t *Timeline[T]) Begun(node int) iter.Seq[*Booking[T]] {
+	return func(yield func(*Booking[T]) bool) {
+		for _, c := range slices.Backward(t.tracks[node].begun) {
+			if !yield(c.booking) {
+				return
+			}
+		}
+	}
+}

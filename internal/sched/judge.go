@@ -1,0 +1,139 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/tidwall/btree"
+
+	"quad/internal/job"
+	"quad/internal/predict"
+	"quad/internal/timespec"
+)
+
+// judging is the state of the responsive policy.
+type judging struct {
+	model *predict.Model
+	// taught lists the users of whom the model has learned since the last review.
+	taught []uint32
+	// reviews holds the lanes whose verdicts lapse, and corrections the running
+	// jobs whose predictions do.
+	reviews     *btree.BTreeG[*lane]
+	corrections *btree.BTreeG[*runner]
+}
+
+// snapshots guards the copying of a model, which readers may share: a copy
+// marks the original as copied.
+var snapshots sync.Mutex
+
+func newJudging(model *predict.Model) judging {
+	snapshots.Lock()
+	defer snapshots.Unlock()
+	return judging{
+		model: cmp.Or(model, &predict.Model{}).Snapshot(),
+		reviews: newTree(func(a, b *lane) bool {
+			return a.reviewAt < b.reviewAt || a.reviewAt == b.reviewAt && a.serial < b.serial
+		}),
+		corrections: newTree(func(a, b *runner) bool {
+			return a.correctAt < b.correctAt || a.correctAt == b.correctAt && a.job.Id < b.job.Id
+		}),
+	}
+}
+
+func predictionOf(j *job.Job) predict.Job {
+	return predict.Job{
+		User: j.Spec.Uid, Width: int64(max(j.Spec.Totals.GetCpus(), 1)), Limit: cmp.Or(j.Spec.TimeLimit, timespec.Unlimited), Since: eligibleSince(j),
+	}
+}
+
+// Learn tells the responsive policy of an attempt that has ended. One that was
+// cut short by the cluster says nothing of its user's habits.
+func (s *Scheduler) Learn(j *job.Job) {
+	if s.Order != Responsive || j.Allocation == nil || j.State == job.State_PREEMPTED || j.State == job.State_NODE_FAIL {
+		return
+	}
+	s.model.Learn(predictionOf(j), j.Elapsed(s.now), s.now)
+	s.taught, s.modelShown = append(s.taught, j.Spec.Uid), nil
+}
+
+// judge gets a new verdict for a lane, or drops that of one that is not listed.
+func (s *Scheduler) judge(l *lane, listed bool) {
+	if s.Order != Responsive || l.line.fixed || l.line.queue.condo != nil {
+		return
+	}
+	var v predict.Verdict
+	if listed {
+		v = s.model.Judge(predictionOf(s.queued[l.first.id].job), s.now)
+		if l.boost = v.Boost; s.gambles {
+			l.span = min(max(v.Expected, 1), l.limit)
+		}
+	}
+	if v.ReviewAt != 0 {
+		v.ReviewAt = max(v.ReviewAt, s.now+1)
+	}
+	if v.ReviewAt == l.reviewAt {
+		return
+	}
+	s.reviews.Delete(l)
+	if l.reviewAt = v.ReviewAt; l.reviewAt != 0 {
+		s.reviews.Set(l)
+	}
+}
+
+// review renews the verdicts and predictions that have lapsed.
+func (s *Scheduler) review() {
+	if s.Order != Responsive {
+		return
+	}
+	slices.Sort(s.taught)
+	lanes := s.candidates[:0]
+	for _, uid := range slices.Compact(s.taught) {
+		for _, a := range s.accountsOf[uid] {
+			for _, n := range a.lines {
+				n.lanes.Scan(func(l *lane) bool {
+					lanes = append(lanes, l)
+					return true
+				})
+			}
+		}
+	}
+	for _, l := range lanes {
+		l.refresh()
+	}
+	s.taught, s.candidates = s.taught[:0], lanes
+	for l, ok := s.reviews.Min(); ok && l.reviewAt <= s.now; l, ok = s.reviews.Min() {
+		l.refresh()
+	}
+	for s.nextCorrection() <= s.now {
+		r, _ := s.corrections.Min()
+		s.Occupy(r.job, s.now)
+	}
+}
+
+func (s *Scheduler) nextCorrection() int64 {
+	if r, ok := s.corrections.Min(); ok {
+		return r.correctAt
+	}
+	return never
+}
+
+// predictEnd returns when a running job is expected to end, or zero for at its limit.
+func (s *Scheduler) predictEnd(r *runner) int64 {
+	if !s.gambles || r.job.SuspendedAt != 0 {
+		return 0
+	}
+	elapsed := r.job.Elapsed(s.now)
+	if runtime := s.model.Runtime(predictionOf(r.job), elapsed); runtime > elapsed && runtime < r.job.TimeLimit() {
+		r.correctAt = s.now + runtime - elapsed
+		s.corrections.Set(r)
+	}
+	return r.correctAt
+}
+
+func (s *Scheduler) forgetPrediction(r *runner) {
+	if r.correctAt != 0 {
+		s.corrections.Delete(r)
+		r.correctAt = 0
+	}
+}
