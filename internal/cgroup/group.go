@@ -39,11 +39,12 @@ type Limits struct {
 //
 // Begin, Start, Leave and Close must be called from one locked thread that is
 // not the process's first: in version 1 that thread enters the group to fork,
-// and the first would bring the process's memory with it. The same goes for the
-// group's steps.
+// and the first would bring the process's memory with it.
 type Group struct {
 	memory
-	path   Path
+	path Path
+	// job is set if the group is a step's.
+	job    Path
 	limits Limits
 	// spent says that the group's counters are no use to another job.
 	spent bool
@@ -53,19 +54,18 @@ type Group struct {
 	// claims are its folders.
 	claims []int
 	// entrances are, in version 1, the task lists of those folders, and exits those
-	// of their parents. In version 2 the one entrance is the main leaf.
+	// outside. In version 2 the one entrance is the main leaf.
 	entrances, exits []int
 	inside           bool
-
-	steps int
-	// correction makes the kernel's count of kills that of the job's own limit.
-	correction int64
 }
 
 // New returns the group at a path. It is made when its first job begins.
 func New(path Path) *Group {
 	return &Group{path: path, memory: memory{dir: path[0], version: version(filepath.Dir(path[0])), peak: -1, events: -1}}
 }
+
+// Path is where the group is, or will be.
+func (g *Group) Path() Path { return g.path }
 
 // Begin readies the group for a job. It writes only the limits that differ from the last job's.
 func (g *Group) Begin(limits Limits) error {
@@ -96,26 +96,24 @@ func (g *Group) suits(limits Limits) bool {
 }
 
 func (g *Group) create(limits Limits) error {
+	if g.job != nil {
+		return g.createStep()
+	}
 	for i, dir := range g.path {
 		// Each hierarchy of version 1 makes every fork dearer, so an idle one is left out.
 		parent := filepath.Dir(dir)
 		if i > 0 && (len(limits.CPUs) == 0 && has(parent, "cpuset.cpus") || len(limits.Denied) == 0 && controlsDevices(parent)) {
 			continue
 		}
-		if err := g.createFolder(dir); err != nil {
+		if err := g.createFolder(dir, parent); err != nil {
 			return err
 		}
 	}
 	return errors.Join(g.open(), g.deny(limits.Denied))
 }
 
-func (g *Group) createFolder(dir string) error {
-	keep := func(fds *[]int, fd int, err error) error {
-		if err == nil {
-			*fds = append(*fds, fd)
-		}
-		return err
-	}
+// createFolder makes one of the group's folders. Outside is where Leave goes from there.
+func (g *Group) createFolder(dir, outside string) error {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
@@ -141,9 +139,23 @@ func (g *Group) createFolder(dir string) error {
 			}
 		}
 	}
-	entrance, inErr := open(dir, "tasks", unix.O_WRONLY)
-	exit, outErr := open(filepath.Dir(dir), "tasks", unix.O_WRONLY)
-	return errors.Join(keep(&g.entrances, entrance, inErr), keep(&g.exits, exit, outErr))
+	return g.openDoors(dir, outside)
+}
+
+func (g *Group) openDoors(dir, outside string) error {
+	fd, err := open(dir, "tasks", unix.O_WRONLY)
+	if err := keep(&g.entrances, fd, err); err != nil {
+		return err
+	}
+	fd, err = open(outside, "tasks", unix.O_WRONLY)
+	return keep(&g.exits, fd, err)
+}
+
+func keep(fds *[]int, fd int, err error) error {
+	if err == nil {
+		*fds = append(*fds, fd)
+	}
+	return err
 }
 
 func (g *Group) adjust(limits Limits) error {
@@ -163,19 +175,21 @@ func (g *Group) adjust(limits Limits) error {
 	return errors.Join(errs...)
 }
 
-// End returns what the job since Begin used. Its steps must have ended. A kill
-// in a step that had a memory limit of its own is that step's, and is left out.
+// End returns what the job since Begin used.
 func (g *Group) End() Usage {
 	usage := g.usage()
-	g.spent = usage.OOMKills > 0 || usage.Peak > maxResidue || g.correction != 0
-	usage.OOMKills = uint64(max(int64(usage.OOMKills)+g.correction, 0))
+	g.spent = usage.OOMKills > 0 || usage.Peak > maxResidue
 	return usage
 }
 
 // Close removes the group, which must hold no job. Begin makes it again.
 func (g *Group) Close() error {
 	err := errors.Join(g.Leave(), g.path.Remove())
-	closeAll(slices.Concat(g.claims, g.entrances, g.exits, []int{g.peak, g.events})...)
-	*g = *New(g.path)
+	for _, fd := range slices.Concat(g.claims, g.entrances, g.exits, []int{g.peak, g.events}) {
+		_ = unix.Close(fd)
+	}
+	fresh := New(g.path)
+	fresh.job = g.job
+	*g = *fresh
 	return err
 }

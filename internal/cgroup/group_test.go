@@ -41,8 +41,16 @@ func newGroup(t testing.TB) (Parent, *Group) {
 	return parent, g
 }
 
+// newStep returns a step's group beneath a job's.
+func newStep(t *testing.T, job *Group, memory uint64) *Group {
+	step, limits := NewStep(job.path, 0), job.limits
+	limits.Memory, limits.Processes = memory, 0
+	check(t, step.Begin(limits))
+	return step
+}
+
 // shell runs a command as part of a job, and returns what it printed.
-func shell(t *testing.T, g *Group, p Process, command string) string {
+func shell(t *testing.T, g *Group, cpus pin.Set, command string) string {
 	t.Helper()
 	reader, writer, err := os.Pipe()
 	check(t, err)
@@ -51,7 +59,7 @@ func shell(t *testing.T, g *Group, p Process, command string) string {
 	gate, opener, err := os.Pipe()
 	check(t, err)
 	defer gate.Close()
-	p.Program, p.Argv = "/bin/sh", []string{"sh", "-c", "exec 2>/dev/null; read -r _; " + command}
+	p := Process{Program: "/bin/sh", Argv: []string{"sh", "-c", "exec 2>/dev/null; read -r _; " + command}, CPUs: cpus}
 	p.Attr = &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{gate.Fd(), writer.Fd(), 2}, Sys: &syscall.SysProcAttr{}}
 	pid, err := g.Start(p)
 	check(t, err)
@@ -99,7 +107,7 @@ func TestOutOfMemoryKillsTheHogAndIsForgotten(t *testing.T) {
 	_, g := newGroup(t)
 	limits := Limits{Memory: 16 << 20}
 	check(t, g.Begin(limits))
-	want(t, "status", shell(t, g, Process{}, hog), "137")
+	want(t, "status", shell(t, g, nil, hog), "137")
 	if usage := g.End(); usage.OOMKills == 0 || usage.Peak < 15<<20 {
 		t.Errorf("usage is %+v", usage)
 	}
@@ -117,40 +125,38 @@ func TestProcessLimit(t *testing.T) {
 	}
 	check(t, g.Begin(Limits{Processes: 3}))
 	nested := "(echo 2; (echo 3; (echo 4; :); :); :); :"
-	want(t, "depths reached", shell(t, g, Process{}, nested), "2\n3")
+	want(t, "depths reached", shell(t, g, nil, nested), "2\n3")
 }
 
 func TestCPUsFollowEachJobAndTask(t *testing.T) {
 	cpus := twoCPUs(t)
 	_, g := newGroup(t)
-	all := shell(t, nil, Process{}, showCPUs)
+	all := shell(t, nil, nil, showCPUs)
 	for _, set := range []pin.Set{cpus[:1], cpus[1:]} {
 		check(t, g.Begin(Limits{CPUs: set}))
-		want(t, "job", shell(t, g, Process{CPUs: set}, showCPUs), set.String())
+		want(t, "job", shell(t, g, set, showCPUs), set.String())
 		if g.cpuset != "" {
-			want(t, "job that asks for more", shell(t, g, Process{CPUs: set}, "taskset -c "+cpus.String()+" "+showCPUs), set.String())
+			want(t, "job that asks for more", shell(t, g, set, "taskset -c "+cpus.String()+" "+showCPUs), set.String())
 		}
 	}
 	check(t, g.Begin(Limits{CPUs: cpus}))
-	step, err := g.Step(0)
-	check(t, err)
+	step := newStep(t, g, 0)
 	for _, set := range []pin.Set{cpus[:1], cpus[1:]} {
-		want(t, "task", shell(t, g, Process{CPUs: set}, showCPUs), set.String())
-		want(t, "task of a step", shell(t, g, Process{CPUs: set, Step: step}, showCPUs), set.String())
+		want(t, "task", shell(t, g, set, showCPUs), set.String())
+		want(t, "task of a step", shell(t, step, set, showCPUs), set.String())
 	}
-	want(t, "script after tasks", shell(t, g, Process{CPUs: cpus}, "nproc"), "2")
-	_, err = step.End()
-	check(t, err)
+	want(t, "script after tasks", shell(t, g, cpus, "nproc"), "2")
+	check(t, step.Close())
 	check(t, g.Begin(Limits{}))
-	want(t, "job that is not pinned", shell(t, g, Process{}, showCPUs), all)
+	want(t, "job that is not pinned", shell(t, g, nil, showCPUs), all)
 }
 
 func TestBindingWithoutCgroups(t *testing.T) {
 	runtime.LockOSThread()
 	cpus := twoCPUs(t)
-	all := shell(t, nil, Process{}, showCPUs)
-	want(t, "bound", shell(t, nil, Process{CPUs: cpus[1:]}, showCPUs), cpus[1:].String())
-	want(t, "the next", shell(t, nil, Process{}, showCPUs), all)
+	all := shell(t, nil, nil, showCPUs)
+	want(t, "bound", shell(t, nil, cpus[1:], showCPUs), cpus[1:].String())
+	want(t, "the next", shell(t, nil, nil, showCPUs), all)
 }
 
 func TestDeniedDevices(t *testing.T) {
@@ -161,13 +167,11 @@ func TestDeniedDevices(t *testing.T) {
 	zero, full := unix.Mkdev(1, 5), unix.Mkdev(1, 7)
 	for wanted, denied := range map[string][]uint64{"zero full": nil, "full": {zero}, "zero": {full}, "": {zero, full}} {
 		check(t, g.Begin(Limits{Denied: denied}))
-		step, err := g.Step(0)
-		check(t, err)
-		for _, p := range []Process{{}, {Step: step}} {
-			want(t, "opened", shell(t, g, p, "echo $(for d in zero full; do head -c1 /dev/$d >/dev/null && echo $d; done)"), wanted)
+		step := newStep(t, g, 0)
+		for _, group := range []*Group{g, step} {
+			want(t, "opened", shell(t, group, nil, "echo $(for d in zero full; do head -c1 /dev/$d >/dev/null && echo $d; done)"), wanted)
 		}
-		_, err = step.End()
-		check(t, err)
+		check(t, step.Close())
 	}
 }
 
@@ -175,15 +179,14 @@ func TestStepHoldsWhatDetaches(t *testing.T) {
 	_, g := newGroup(t)
 	check(t, g.Begin(Limits{}))
 	check(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
-	step, err := g.Step(0)
-	check(t, err)
-	detach := func(p Process) int {
-		pid, err := strconv.Atoi(shell(t, g, p, "setsid sleep 1000 >/dev/null & echo $!"))
+	step := newStep(t, g, 0)
+	detach := func(group *Group) int {
+		pid, err := strconv.Atoi(shell(t, group, nil, "setsid sleep 1000 >/dev/null & echo $!"))
 		check(t, err)
 		return pid
 	}
-	ofScript, ofStep := detach(Process{}), detach(Process{Step: step})
-	if got := step.Processes(); !slices.Equal(got, []int{ofStep}) {
+	ofScript, ofStep := detach(g), detach(step)
+	if got := step.Path().Processes(); !slices.Equal(got, []int{ofStep}) {
 		t.Errorf("the step holds %v, not %d", got, ofStep)
 	}
 	if got := g.path.Processes(); len(got) != 2 || !slices.Contains(got, ofScript) || !slices.Contains(got, ofStep) {
@@ -191,25 +194,23 @@ func TestStepHoldsWhatDetaches(t *testing.T) {
 	}
 	for _, pid := range []int{ofScript, ofStep} {
 		check(t, unix.Kill(pid, unix.SIGKILL))
-		_, err = unix.Wait4(pid, nil, 0, nil)
+		_, err := unix.Wait4(pid, nil, 0, nil)
 		check(t, err)
 	}
-	_, err = step.End()
-	check(t, err)
+	check(t, step.Close())
 }
 
-func TestAKillCountsForTheLimitThatCausedIt(t *testing.T) {
+func TestStepIsBoundByItsOwnLimitAndItsJobs(t *testing.T) {
 	_, g := newGroup(t)
-	for _, own := range []uint64{8 << 20, 0} {
+	for own, limit := range map[uint64]uint64{8 << 20: 8 << 20, 0: 24 << 20} {
 		check(t, g.Begin(Limits{Memory: 24 << 20}))
-		step, err := g.Step(own)
-		check(t, err)
-		want(t, "status", shell(t, g, Process{Step: step}, hog), "137")
-		ofStep, err := step.End()
-		check(t, err)
-		if ofJob := g.End(); ofStep.OOMKills == 0 || (ofJob.OOMKills > 0) != (own == 0) || own > 0 && ofStep.Peak > 2*own {
-			t.Errorf("with a limit of %d, the step used %+v and the job %+v", own, ofStep, ofJob)
+		step := newStep(t, g, own)
+		want(t, "status", shell(t, step, nil, hog), "137")
+		if usage := step.End(); usage.OOMKills == 0 || usage.Peak < limit/2 || usage.Peak > 2*limit {
+			t.Errorf("with a limit of %d, the step used %+v", own, usage)
 		}
+		check(t, step.Close())
+		g.End()
 	}
 }
 

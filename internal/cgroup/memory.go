@@ -73,9 +73,3 @@ func reread(fd int) string {
 	n, _ := unix.Pread(fd, buffer[:], 0)
 	return string(buffer[:max(n, 0)])
 }
-
-func closeAll(fds ...int) {
-	for _, fd := range fds {
-		_ = unix.Close(fd)
-	}
-}

@@ -18,36 +18,29 @@ type Process struct {
 	Argv    []string
 	// Attr must have Sys.
 	Attr *syscall.ProcAttr
-	// Step is nil for a process that is in no step's group.
-	Step *Step
 	// CPUs are the job's, or some of them. It is empty if the job is not pinned.
 	CPUs pin.Set
 }
 
 // Start forks a process that is in the group, and on its CPUs, from its first
 // instruction. Without cgroups, where g is nil, it is only bound to the CPUs.
-func (g *Group) Start(p Process) (pid int, err error) {
+//
+// In version 1 the thread stays in the group, which is quicker from one short job
+// to the next. It must Leave before a job has had time to fill the group's memory.
+func (g *Group) Start(p Process) (int, error) {
 	if g == nil {
 		return p.bound()
 	}
-	if err := g.Adopt(p.Attr.Sys); err != nil {
+	if g.version == 2 {
+		p.Attr.Sys.UseCgroupFD, p.Attr.Sys.CgroupFD = true, g.entrances[0]
+	} else if err := g.move(true, g.entrances); err != nil {
 		return 0, err
 	}
-	if p.Step != nil && g.version == 2 {
-		p.Attr.Sys.CgroupFD = p.Step.entrance
-	} else if p.Step != nil {
-		if err := enter(p.Step.entrance); err != nil {
-			return 0, err
-		}
-		// The step's memory may be full at any moment, and is no place to linger.
-		defer func() { err = errors.Join(err, enter(g.entrances[0])) }()
-	}
-	narrower, faulty := !slices.Equal(p.CPUs, g.limits.CPUs), g.version == 2 && forkLosesBinding()
-	switch {
-	case g.cpuset == "" || len(p.CPUs) == 0:
-	case narrower && faulty:
+	narrower := len(p.CPUs) > 0 && !slices.Equal(p.CPUs, g.limits.CPUs)
+	switch faulty := g.version == 2 && forkLosesBinding(); {
+	case faulty && narrower:
 		return p.boundAtExec()
-	case !narrower && !faulty:
+	case !faulty && !narrower && g.cpuset != "":
 		p.CPUs = nil // the cpuset sees to it
 	}
 	return p.bound()
@@ -91,38 +84,19 @@ func (p Process) boundAtExec() (int, error) {
 	return pid, nil
 }
 
-// Adopt arranges that a child which this thread forks with attr starts in the
-// group. The thread may stay inside from one short job to the next, but must
-// Leave before a job has had time to fill the group's memory.
-func (g *Group) Adopt(attr *syscall.SysProcAttr) error {
-	if g.version == 2 {
-		attr.UseCgroupFD, attr.CgroupFD = true, g.entrances[0]
-		return nil
-	}
-	return g.move(true, g.entrances)
-}
-
-// Leave takes the calling thread out of the group, if a fork put it there.
+// Leave takes the calling thread out of the group, if Start put it there.
 func (g *Group) Leave() error { return g.move(false, g.exits) }
 
 func (g *Group) move(inside bool, taskLists []int) error {
 	if g.inside == inside {
 		return nil
 	}
-	if err := enter(taskLists...); err != nil {
-		return err
-	}
-	g.inside = inside
-	return nil
-}
-
-// enter moves the calling thread into groups of version 1.
-func enter(taskLists ...int) error {
 	for _, fd := range taskLists {
 		// Naming the thread as zero spares the kernel a lock that takes milliseconds.
 		if _, err := unix.Write(fd, []byte("0")); err != nil {
-			return fmt.Errorf("move a thread between cgroups: %w", err)
+			return fmt.Errorf("move a thread for cgroup %s: %w", g.dir, err)
 		}
 	}
+	g.inside = inside
 	return nil
 }

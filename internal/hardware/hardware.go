@@ -17,12 +17,6 @@ import (
 	"quad/internal/pin"
 )
 
-// Detect describes the part of the machine that this process may use.
-func Detect() *node.Hardware {
-	found, _ := survey(&gpu.SMI{})
-	return found.hardware
-}
-
 type findings struct {
 	hardware *node.Hardware
 	cpus     []*pin.CPU

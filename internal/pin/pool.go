@@ -41,8 +41,11 @@ func (p *Pool) Declare(cpus, threadsPerCore uint32) {
 		return
 	}
 	p.claims = openClaims()
+	// Agents that start together take turns, or their CPUs would be interleaved.
+	p.lock(maxCPUs, unix.F_OFD_SETLKW, unix.F_WRLCK)
+	defer p.lock(maxCPUs, unix.F_OFD_SETLK, unix.F_UNLCK)
 	for _, cpu := range p.candidates() {
-		if len(p.own) < int(cpus) && p.claim(cpu) {
+		if len(p.own) < int(cpus) && p.lock(cpu.Id, unix.F_OFD_SETLK, unix.F_WRLCK) {
 			p.own = append(p.own, cpu)
 		}
 	}
@@ -87,9 +90,9 @@ func openClaims() *os.File {
 	return file
 }
 
-func (p *Pool) claim(cpu *CPU) bool {
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(cpu.Id), Len: 1}
-	return p.claims == nil || unix.FcntlFlock(p.claims.Fd(), unix.F_OFD_SETLK, &lock) == nil
+func (p *Pool) lock(offset uint32, command int, kind int16) bool {
+	lock := unix.Flock_t{Type: kind, Whence: io.SeekStart, Start: int64(offset), Len: 1}
+	return p.claims == nil || unix.FcntlFlock(p.claims.Fd(), command, &lock) == nil
 }
 
 // Close leaves the node's CPUs to other agents.
