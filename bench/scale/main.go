@@ -95,6 +95,7 @@ func run(ctx context.Context) (err error) {
 }
 
 func measure(ctx context.Context, dir home.Dir) error {
+	controller.PaceCollector()
 	w, err := newWorld(ctx, dir, *divisor, *order)
 	if err != nil {
 		return err

@@ -129,7 +129,6 @@ func Load(settings *site.Settings, saved Saved, now int64) *Cluster {
 		jobs:            make(map[job.ID]*job.Job, len(saved.Jobs)),
 		queue:           newQueue(),
 		arrays:          map[job.ID]*array{},
-		namesakes:       newTree(namesake.less),
 		alarms:          newTree(alarm.less),
 		steps:           map[job.ID][]*job.Step{},
 		samples:         map[job.ID]map[sampleKey]*job.Usage{},

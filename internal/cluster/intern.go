@@ -1,7 +1,11 @@
 package cluster
 
 import (
-	"slices"
+	"cmp"
+	"encoding/binary"
+	"io"
+
+	protobuf "github.com/aperturerobotics/protobuf-go-lite"
 
 	"quad/internal/job"
 	"quad/internal/wire"
@@ -10,77 +14,138 @@ import (
 const (
 	// longQueue is how many records there must be before sharing is worth its cost.
 	longQueue = 1000
-	// A table forgets all that it knows once its keys take this much memory.
-	maxTableBytes = 16 << 20
-	entryBytes    = 256
+	// A table forgets all that it knows once it takes this much memory.
+	maxTableBytes = 32 << 20
+	entryBytes    = 512
 )
 
-// Interner makes specs share what they repeat, which in a long queue is most of
-// each. The zero Interner is ready for use.
+type fieldNumber uint64
+
+// The numbers, in the schema, of the fields that tend to differ between jobs
+// that are otherwise alike, and of the messages that hold them.
+const (
+	specID, specName, specLaunch, specDetails fieldNumber = 1, 6, 13, 14
+	launchArguments, detailsSubmitLine        fieldNumber = 5, 6
+)
+
+// Interner decodes specs so that they share what they repeat, which in a long
+// queue is most of each. The zero Interner is ready for use.
 type Interner struct {
-	shapes     table[*job.Shape]
-	totals     table[*job.Totals]
-	launches   table[*job.Launch]
-	details    table[*job.Details]
-	partitions table[[]string]
-	words      table[string]
-	key        []byte
+	specs    table[job.Spec, *job.Spec]
+	launches table[job.Launch, *job.Launch]
+	details  table[job.Details, *job.Details]
 }
 
-type table[V any] struct {
-	first map[string]V
+// Decode returns the spec that a record encodes.
+func (in *Interner) Decode(record []byte) (*job.Spec, error) {
+	var launch *job.Launch
+	var details *job.Details
+	t := &in.specs
+	err := t.split(record, func(number fieldNumber, value []byte) (into *[]byte, err error) {
+		switch number {
+		case specID, specName:
+			return &t.own, nil
+		case specLaunch:
+			launch, err = in.launches.decode(value, launchArguments)
+		case specDetails:
+			details, err = in.details.decode(value, detailsSubmitLine)
+		default:
+			into = &t.common
+		}
+		return into, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	known, err := t.lookUp()
+	spec := known.common
+	spec.Launch, spec.Details = launch, details
+	return &spec, cmp.Or(err, spec.UnmarshalVT(t.own))
+}
+
+// share replaces the parts of a spec, which nobody else has yet, by equal ones seen before.
+func (in *Interner) share(spec *job.Spec) {
+	if record, err := spec.MarshalVT(); err == nil {
+		if shared, err := in.Decode(record); err == nil {
+			*spec = *shared
+		}
+	}
+}
+
+// table knows messages by the encoding of all but their own fields.
+type table[M any, P wire.Pointer[M]] struct {
+	known map[string]*likeness[M]
 	bytes int
+	// common and own are the two parts of the record being decoded.
+	common, own []byte
 }
 
-// share returns the first value that had the same key.
-func (t *table[V]) share(key []byte, value V) V {
-	if known, ok := t.first[string(key)]; ok {
-		return known
-	}
-	if t.first == nil || t.bytes > maxTableBytes {
-		*t = table[V]{first: map[string]V{}}
-	}
-	t.first[string(key)], t.bytes = value, t.bytes+len(key)+entryBytes
-	return value
+// likeness is what some messages have in common, and the last of them.
+type likeness[M any] struct {
+	common  M
+	last    *M
+	lastOwn []byte
 }
 
-// encode returns a message's key, which is good until the next call.
-func (in *Interner) encode(m wire.Message) []byte {
-	size := m.SizeVT()
-	in.key = slices.Grow(in.key[:0], size)[:size]
-	_, _ = m.MarshalToSizedBufferVT(in.key) // it fails only for want of room
-	return in.key
+// split copies each field of a record into the part that sort picks, if any.
+// Sort is given the content of a field that is a message.
+func (t *table[M, P]) split(record []byte, sort func(fieldNumber, []byte) (*[]byte, error)) error {
+	t.common, t.own = t.common[:0], t.own[:0]
+	for len(record) > 0 {
+		size, err := protobuf.Skip(record)
+		if err != nil || size > len(record) {
+			return cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+		tag, tagSize := binary.Uvarint(record)
+		_, lengthSize := binary.Uvarint(record[max(tagSize, 0):size])
+		into, err := sort(fieldNumber(tag>>3), record[max(tagSize+lengthSize, 0):size])
+		if err != nil {
+			return err
+		} else if into != nil {
+			*into = append(*into, record[:size]...)
+		}
+		record = record[size:]
+	}
+	return nil
 }
 
-// Share replaces the parts of an accepted spec, which nobody else has yet, by equal ones seen before.
-func (in *Interner) Share(spec *job.Spec) {
-	for _, word := range [...]*string{&spec.User, &spec.Name, &spec.Account, &spec.Qos} {
-		in.key = append(in.key[:0], *word...)
-		*word = in.words.share(in.key, *word)
+// lookUp returns the likeness of the record last split.
+func (t *table[M, P]) lookUp() (*likeness[M], error) {
+	known := t.known[string(t.common)]
+	if known != nil {
+		return known, nil
 	}
-	in.key = in.key[:0]
-	for _, name := range spec.Partitions {
-		in.key = append(append(in.key, name...), ',')
+	if t.known == nil || t.bytes > maxTableBytes {
+		t.known, t.bytes = map[string]*likeness[M]{}, 0
 	}
-	spec.Partitions = in.partitions.share(in.key, spec.Partitions)
-	spec.Shape = in.shapes.share(in.encode(spec.Shape), spec.Shape)
-	spec.Totals = in.totals.share(in.encode(spec.Totals), spec.Totals)
+	known = &likeness[M]{}
+	if err := P(&known.common).UnmarshalVT(t.common); err != nil {
+		return known, err
+	}
+	t.known[string(t.common)], t.bytes = known, t.bytes+2*len(t.common)+entryBytes
+	return known, nil
+}
 
-	// Jobs that differ only in their arguments still share what the rest points to.
-	launch, arguments := spec.Launch, spec.Launch.Arguments
-	launch.Arguments = nil
-	key := in.encode(launch)
-	launch.Arguments = arguments
-	if spec.Launch = in.launches.share(key, launch); !slices.Equal(spec.Launch.Arguments, arguments) {
-		*launch = *spec.Launch
-		spec.Launch, launch.Arguments = launch, arguments
+// decode returns the last message again if a record equals it, and otherwise one
+// that shares with it all but one field.
+func (t *table[M, P]) decode(record []byte, own fieldNumber) (*M, error) {
+	if err := t.split(record, func(number fieldNumber, _ []byte) (*[]byte, error) {
+		if number == own {
+			return &t.own, nil
+		}
+		return &t.common, nil
+	}); err != nil {
+		return nil, err
 	}
-	details, line := spec.Details, spec.Details.SubmitLine
-	details.SubmitLine = ""
-	key = in.encode(details)
-	details.SubmitLine = line
-	if spec.Details = in.details.share(key, details); spec.Details.SubmitLine != line {
-		*details = *spec.Details
-		spec.Details, details.SubmitLine = details, line
+	known, err := t.lookUp()
+	if err != nil || (known.last != nil && string(known.lastOwn) == string(t.own)) {
+		return known.last, err
 	}
+	m := known.common
+	if err := P(&m).UnmarshalVT(t.own); err != nil {
+		return nil, err
+	}
+	t.bytes += max(len(t.own)-cap(known.lastOwn), 0)
+	known.last, known.lastOwn = &m, append(known.lastOwn[:0], t.own...)
+	return &m, nil
 }

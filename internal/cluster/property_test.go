@@ -13,6 +13,7 @@ import (
 	"quad/internal/api"
 	"quad/internal/cluster/simtest"
 	"quad/internal/job"
+	"quad/internal/workspace"
 )
 
 // world is a cluster under random use, and what its users have been promised.
@@ -20,14 +21,54 @@ type world struct {
 	*simtest.Cluster
 	// tasks has the indexes of each accepted submission; zero alone for a single job.
 	tasks map[job.ID]*job.Indexes
+	// exact means that every run's start and end were heard of at once, so that
+	// the records say just what was charged.
+	exact bool
 }
 
-var nodeNames = []string{"n1", "n2", "g1"}
+// The limits in force: on each member of the lab, on all of it, and on a licence.
+const (
+	jobsEach, submittedEach, labCPUs, licences = 3, 12, 9, 2
+
+	policy = `
+		licenses = ["matlab:2"]
+		[policy]
+		half_life = "1h"
+		[[partition]]
+		name = "general"
+		default = true
+		tier = 2
+		[[partition]]
+		name = "spare"
+		preempt_mode = "requeue"`
+)
+
+func newWorld(t *rapid.T) *world {
+	c := simtest.New(t, "n[1-2] cpus=4 memory=8G", "g1 cpus=4 memory=8G gpus=a100:2", policy)
+	c.AddWorkspace("lab", &workspace.Terms{
+		PerUser: &workspace.Limits{Jobs: new(uint32(jobsEach)), SubmittedJobs: new(uint32(submittedEach))},
+		Total:   &workspace.Limits{Tres: map[string]uint64{workspace.CPU: labCPUs}},
+	}, "user1", "user2")
+	c.AddWorkspace("other", nil, "user3")
+	return &world{c, map[job.ID]*job.Indexes{}, true}
+}
+
+var (
+	nodeNames = []string{"n1", "n2", "g1"}
+	users     = []string{"user1", "user2", "user3"}
+)
 
 func TestRandomUseKeepsEveryPromise(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{simtest.New(t, "n[1-2] cpus=4 memory=8G", "g1 cpus=4 memory=8G gpus=a100:2"), map[job.ID]*job.Indexes{}}
-		node := func() string { return rapid.SampledFrom(nodeNames).Draw(t, "node") }
+		w := newWorld(t)
+		reliable := rapid.Bool().Draw(t, "reliable")
+		node := func() string {
+			if reliable {
+				t.Skip("these nodes never fail")
+			}
+			w.exact = false
+			return rapid.SampledFrom(nodeNames).Draw(t, "node")
+		}
 		t.Repeat(map[string]func(*rapid.T){
 			"submit":       w.submit,
 			"submit again": w.submit,
@@ -37,6 +78,7 @@ func TestRandomUseKeepsEveryPromise(t *testing.T) {
 				w.Exit(rapid.Uint32Range(0, 1).Draw(t, "status"), id, tasks...)
 			},
 			"advance":     func(t *rapid.T) { w.Advance(time.Duration(rapid.IntRange(1, 12).Draw(t, "minutes")) * time.Minute) },
+			"moment":      func(t *rapid.T) { w.Advance(time.Duration(rapid.IntRange(1, 90).Draw(t, "seconds")) * time.Second) },
 			"cut":         func(*rapid.T) { w.Cut(node()) },
 			"lose orders": func(t *rapid.T) { w.CutUnnoticed(node(), func() { w.submit(t) }) },
 			"join":        func(*rapid.T) { w.Join(node()) },
@@ -64,6 +106,7 @@ func (w *world) submit(t *rapid.T) {
 	for _, choices := range [][]string{
 		{"", "-c2", "-n6", "-N2", "--exclusive", "--mem=6G", "--gres=gpu:1", "--gpus=2"},
 		{"", "", "--array=1-3", "--array=1-5%2", "--array=1-5:2%1"},
+		{"", "", "-p spare", "-p spare,general", "-L matlab"},
 		{"", "", "", "--hold", "--begin=5m", "--deadline=30m", "--no-requeue", "--nice=5", "--kill-on-invalid-dep=yes"},
 	} {
 		options = append(options, rapid.SampledFrom(choices).Draw(t, "option"))
@@ -81,7 +124,7 @@ func (w *world) submit(t *rapid.T) {
 		options = append(options, "-d", strings.Join(conditions, rapid.SampledFrom([]string{",", "?"}).Draw(t, "joint")))
 	}
 	line := strings.Join(options, " ")
-	if id, err := w.TrySubmit("user1", line); err == nil {
+	if id, err := w.TrySubmit(rapid.SampledFrom(users).Draw(t, "user"), line); err == nil {
 		if w.tasks[id] = w.Request(line).Tasks; w.tasks[id] == nil {
 			w.tasks[id] = job.Index(0)
 		}
@@ -109,7 +152,19 @@ func (w *world) restart(t *rapid.T) {
 	for id := range w.tasks {
 		progress[id], _ = w.Core.Progress(&job.Ref{Id: id})
 	}
+	records, billed := w.Records(), map[string]float64{}
+	for _, user := range users {
+		billed[user] = w.Billed(user)
+	}
 	w.Reload()
+	if !records.EqualVT(w.Records()) {
+		t.Fatalf("the records were %+v, and reloaded are %+v", records, w.Records())
+	}
+	for user, want := range billed {
+		if got, slack := w.Billed(user), 1e-6*want+1e-6; got > want+slack || (w.exact && got < want-slack) {
+			t.Fatalf("%s had been billed %v, and after a reload %v", user, want, got)
+		}
+	}
 	if after := w.queue(); !slices.EqualFunc(before, after, (*job.Job).EqualVT) || counters != w.Core.View().Counters {
 		t.Fatalf("the queue was\n%s\nand reloaded is\n%s", describe(before), describe(after))
 	}
@@ -132,6 +187,7 @@ func describe(jobs []*job.Job) string {
 func (w *world) check(t *rapid.T) {
 	queue := w.queue()
 	w.checkCapacity(t, queue)
+	checkLimits(t, queue)
 	w.checkEachJobIsSomewhereOnce(t, queue)
 	for run, count := range w.Launches {
 		if count > 1 {
@@ -145,6 +201,27 @@ func (w *world) check(t *rapid.T) {
 		}
 		if limit := j.Spec.Array.GetThrottle(); limit > 0 && active[j.ArrayId] > limit {
 			t.Fatalf("array %d is over its throttle:\n%s", j.ArrayId, describe(queue))
+		}
+	}
+}
+
+func checkLimits(t *rapid.T, queue []*job.Job) {
+	running, submitted := map[string]int{}, map[string]int{}
+	var cpus uint32
+	var licensed int
+	for _, j := range queue {
+		user := j.Spec.User
+		if j.State.Active() {
+			licensed += len(j.Spec.Shape.Licenses)
+		}
+		if j.Spec.Account == "lab" {
+			if submitted[user] += j.Count(); j.State.Active() {
+				running[user]++
+				cpus += j.Totals().Cpus
+			}
+		}
+		if running[user] > jobsEach || submitted[user] > submittedEach || cpus > labCPUs || licensed > licences {
+			t.Fatalf("a limit is exceeded, with %v running, %v submitted, %d CPUs and %d licences:\n%s", running, submitted, cpus, licensed, describe(queue))
 		}
 	}
 }
@@ -189,7 +266,7 @@ func (w *world) checkEachJobIsSomewhereOnce(t *rapid.T, queue []*job.Job) {
 }
 
 // drain lifts every obstacle, and wants all jobs to end but those that wait for
-// something that failed, directly or not.
+// something that failed, directly or not, or are too large for their limit.
 func (w *world) drain(t *rapid.T) {
 	for _, name := range nodeNames {
 		w.Join(name)
@@ -202,7 +279,9 @@ func (w *world) drain(t *rapid.T) {
 		w.Advance(1000 * time.Hour)
 		w.check(t)
 		queue := w.queue()
-		doomed := slices.IndexFunc(queue, func(j *job.Job) bool { return j.Reason == job.Reason_DependencyNeverSatisfied })
+		doomed := slices.IndexFunc(queue, func(j *job.Job) bool {
+			return j.Reason == job.Reason_DependencyNeverSatisfied || (j.Spec.Account == "lab" && j.Spec.Totals.Cpus > labCPUs)
+		})
 		if len(queue) == 0 {
 			break
 		} else if doomed < 0 {

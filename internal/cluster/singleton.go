@@ -34,7 +34,18 @@ func (a namesake) less(b namesake) bool {
 	return cmp.Or(cmp.Compare(a.family, b.family), cmp.Compare(a.id, b.id)) < 0
 }
 
+// indexName keeps no index until a job first has a singleton condition, which on
+// most sites none ever does.
 func (c *Cluster) indexName(old, j *job.Job) {
+	if c.namesakes == nil {
+		if c.singletons == 0 {
+			return
+		}
+		c.namesakes = newTree(namesake.less)
+		for other := range c.queue.All() {
+			c.namesakes.Set(namesakeOf(other))
+		}
+	}
 	before, after := namesakeOf(old), namesakeOf(j)
 	if before == after {
 		return
@@ -58,6 +69,9 @@ func isSingleton(cond *job.Condition) bool { return cond.Kind == job.Condition_S
 // admitSingleton meets the singleton condition of the first job of that owner
 // and name, if it has one.
 func (c *Cluster) admitSingleton(of namesake) {
+	if c.singletons == 0 {
+		return
+	}
 	var first namesake
 	c.namesakes.Ascend(namesake{uid: of.uid, name: of.name}, func(n namesake) bool {
 		first = n

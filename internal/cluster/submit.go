@@ -10,7 +10,6 @@ import (
 	"quad/internal/job"
 	"quad/internal/refusal"
 	"quad/internal/timespec"
-	"quad/internal/workspace"
 )
 
 // Submit queues a job or an array. The request's spec, whose Launch must already
@@ -82,7 +81,7 @@ func (c *Cluster) Consider(caller Caller, request *api.SubmitRequest, past Past)
 func (c *Cluster) keepSpec(spec *job.Spec) {
 	c.counters.Spec++
 	if spec.Id = c.counters.Spec; len(c.jobs) >= longQueue {
-		c.interner.Share(spec)
+		c.interner.share(spec)
 	}
 	c.outbox.Specs = append(c.outbox.Specs, spec)
 }
@@ -130,7 +129,6 @@ func (c *Cluster) admit(caller Caller, spec *job.Spec) (warnings []string, err e
 	if warnings, err = c.scheduler().Admit(spec); err != nil {
 		return nil, err
 	}
-	spec.Qos = cmp.Or(spec.Qos, workspace.NormalQOS)
 	isMember := func(group string) bool { return slices.Contains(caller.Groups, group) }
 	for _, p := range c.layout.Partitions {
 		if len(p.AllowGroups) > 0 && !caller.Admin && slices.Contains(spec.Partitions, p.Name) && !slices.ContainsFunc(p.AllowGroups, isMember) {

@@ -89,6 +89,7 @@ type task struct {
 
 // New loads the cluster from the store.
 func New(ctx context.Context, config Config) (*Controller, error) {
+	PaceCollector()
 	settings, err := config.LoadSettings()
 	if err != nil {
 		return nil, err

@@ -86,7 +86,7 @@ func (s *Store) loadQueue(ctx context.Context) ([]*job.Job, error) {
 const leastStretch = 10_000
 
 // scanJobs reads the jobs "j" and specs "s" that the rest of a query gives. The
-// tasks of an array share their spec again, and past a page, specs share what they repeat.
+// tasks of an array share their spec again, and specs share what they repeat.
 func (s *Store) scanJobs(ctx context.Context, from string, args []any) ([]*job.Job, error) {
 	var jobs []*job.Job
 	var specID int64
@@ -96,12 +96,9 @@ func (s *Store) scanJobs(ctx context.Context, from string, args []any) ([]*job.J
 	err := scanAll(ctx, s.readers, "SELECT j.record, j.spec, s.record FROM "+from, args, []any{&record, &specID, &specRecord}, func() error {
 		j := &job.Job{Spec: shared[specID]}
 		if j.Spec == nil {
-			j.Spec = &job.Spec{}
-			if err := j.Spec.UnmarshalVT(specRecord); err != nil {
+			var err error
+			if j.Spec, err = interner.Decode(specRecord); err != nil {
 				return err
-			}
-			if len(jobs) > pageRows {
-				interner.Share(j.Spec)
 			}
 			if j.Spec.Array != nil {
 				shared[specID] = j.Spec

@@ -69,6 +69,7 @@ func (m *machine) obey(c *Cluster, orders *api.Orders) {
 		case r == nil:
 		case control.Run.Step != nil:
 			m.ended = append(m.ended, &api.Ended{Run: control.Run, Result: &job.Result{Cause: job.Result_STOPPED, Signal: 15}})
+		case control.Stop != nil && c.Lingering && control.Stop.State != job.State_COMPLETED:
 		case control.Stop != nil:
 			m.end(runOf(control.Run), &job.Result{Cause: job.Result_STOPPED, Signal: 15})
 		case control.Suspended:

@@ -41,6 +41,12 @@ type Cluster struct {
 	Now      int64
 	// Launches counts how often each run's script was started.
 	Launches map[Run]int
+	// Events is all that has been noted.
+	Events []cluster.Event
+	// Lingering nodes leave a job that is told to stop running, until Exit.
+	Lingering bool
+	// Warnings are those of the last submission.
+	Warnings []string
 
 	t     T
 	nodes map[string]*machine
@@ -134,7 +140,7 @@ func (c *Cluster) Settle() {
 		if changes.NeedStoring() {
 			c.must(c.Store.Commit(store.Batch{Changes: changes}))
 		}
-		busy = false
+		c.Events, busy = append(c.Events, changes.Events...), false
 		for _, n := range c.Settings.Nodes {
 			if m := c.nodes[n.Name]; m.connected {
 				m.obey(c, changes.Orders[n.Name])
@@ -214,7 +220,7 @@ func (c *Cluster) TrySubmit(user, options string) (id job.ID, err error) {
 	submission := c.Request(options)
 	err = c.withPast(cluster.Past{}, func(past cluster.Past) error {
 		reply, err := c.Core.Submit(Caller(user), submission, past)
-		id = reply.GetId()
+		id, c.Warnings = reply.GetId(), reply.GetWarnings()
 		return err
 	})
 	return id, err
