@@ -84,3 +84,12 @@ func (list TRES) Format(memory func(mib uint64) string) string {
 	}
 	return strings.Join(items, ",")
 }
+
+// Amounts writes amounts of resources in order of name, as in "cpu=16,mem=8G".
+func Amounts(amounts map[string]uint64) string {
+	var list TRES
+	for name, count := range amounts {
+		list = append(list, Resource{Type: name, Count: count})
+	}
+	return list.ByName().String()
+}

@@ -72,3 +72,12 @@ func OrNull(value string) string {
 	}
 	return value
 }
+
+// AppendSpaces pads a line of a table.
+func AppendSpaces(line []byte, n int) []byte {
+	const spaces = "                                "
+	for ; n > len(spaces); n -= len(spaces) {
+		line = append(line, spaces...)
+	}
+	return append(line, spaces[:n]...)
+}

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"quad/internal/cli"
+	"quad/internal/cli/slurm"
 )
 
 // A table's lines are kept in blocks, so that it grows without being copied.
@@ -88,17 +89,9 @@ func (f *Field[R]) appendCell(data []byte, text string) []byte {
 		text = text[:len(text)-size]
 	}
 	if f.right {
-		data = append(appendSpaces(data, padding), text...)
+		data = append(slurm.AppendSpaces(data, padding), text...)
 	} else {
-		data = appendSpaces(append(data, text...), padding)
+		data = slurm.AppendSpaces(append(data, text...), padding)
 	}
 	return append(data, f.suffix...)
-}
-
-func appendSpaces(data []byte, n int) []byte {
-	const spaces = "                                "
-	for ; n > len(spaces); n -= len(spaces) {
-		data = append(data, spaces...)
-	}
-	return append(data, spaces[:n]...)
 }

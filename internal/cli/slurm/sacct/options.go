@@ -11,6 +11,7 @@ import (
 	"quad/internal/api"
 	"quad/internal/cli/option"
 	"quad/internal/cli/slurm"
+	"quad/internal/cli/slurm/grid"
 	"quad/internal/hostlist"
 	"quad/internal/job"
 	"quad/internal/timespec"
@@ -37,9 +38,7 @@ type settings struct {
 
 	formats     []string
 	brief, long bool
-	style       style
-	delimiter   *string
-	noHeader    bool
+	style       grid.Style
 	sizes       sizes
 
 	json, script, verbose bool
@@ -145,7 +144,7 @@ func selectionOptions() option.Table[settings] {
 }
 
 func outputOptions() option.Table[settings] {
-	return option.Table[settings]{
+	return option.Embed(option.Table[settings]{
 		{Long: "format", Short: 'o', Aliases: []string{"fields"}, Arg: "FIELD[%WIDTH],...", Help: "these fields; a negative width aligns left", Set: func(s *settings, v string) error {
 			s.formats = append(s.formats, v)
 			return nil
@@ -156,10 +155,7 @@ func outputOptions() option.Table[settings] {
 		{Long: "array", Help: "one line for each waiting task of an array", Set: flag(func(s *settings) *bool { return &s.expandArrays })},
 		{Long: "expand-patterns", Help: "fill in the % fields of StdIn, StdOut and StdErr", Set: flag(func(s *settings) *bool { return &s.expandPatterns })},
 		{Long: "truncate", Short: 'T', Help: "cut start, end and elapsed times to the window", Set: flag(func(s *settings) *bool { return &s.truncate })},
-		{Long: "noheader", Short: 'n', Help: "no heading", Set: flag(func(s *settings) *bool { return &s.noHeader })},
-		{Long: "parsable", Short: 'p', Help: `end each field with "|", and cut nothing`, Set: func(s *settings, _ string) error { s.style = terminated; return nil }},
-		{Long: "parsable2", Short: 'P', Help: `separate fields with "|", and cut nothing`, Set: func(s *settings, _ string) error { s.style = separated; return nil }},
-		{Long: "delimiter", Arg: "TEXT", Help: `what -p and -P use in place of "|"`, Set: func(s *settings, v string) error { s.delimiter = &v; return nil }},
+		{Long: "delimiter", Arg: "TEXT", Help: `what -p and -P use in place of "|"`, Set: func(s *settings, v string) error { s.style.Delimiter = &v; return nil }},
 		{Long: "units", Arg: "K|M|G|T|P", Help: "write sizes in this unit", Set: func(s *settings, v string) error { return s.sizes.setUnit(v) }},
 		{Long: "noconvert", Help: "write requests in M and measurements in bytes", Set: flag(func(s *settings) *bool { return &s.sizes.raw })},
 		{Long: "json", Arg: "VERSION", Optional: true, Help: "every field, as JSON", Set: func(s *settings, v string) error {
@@ -174,7 +170,7 @@ func outputOptions() option.Table[settings] {
 		{Long: "helpreason", Help: "list the reasons", Set: func(s *settings, _ string) error { s.words = enumNames(job.Reason_name); return nil }},
 		{Long: "yaml", Arg: "VERSION", Optional: true, Refuse: "use --json, which any YAML reader takes"},
 		{Long: "env-vars", Refuse: `environments hold secrets and are never shown; run "env" in the job to keep a copy`},
-	}
+	}, grid.Options(), func(s *settings) *grid.Style { return &s.style })
 }
 
 func enumNames(names map[int32]string) []string { return slices.Sorted(maps.Values(names)) }

@@ -7,9 +7,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf8"
-
-	"pgregory.net/rapid"
 
 	"quad/internal/api"
 	"quad/internal/cli"
@@ -259,23 +256,12 @@ func TestJSON(t *testing.T) {
 	}
 }
 
-func TestTextFillsItsColumnExactly(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		text, width := rapid.String().Draw(t, "text"), rapid.IntRange(1, 80).Draw(t, "width")
-		for _, signed := range []int{width, -width} {
-			if cell := appendAligned(nil, text, signed, 0); utf8.RuneCount(cell) != width || !utf8.Valid(cell) {
-				t.Fatalf("%q at %d is %q", text, signed, cell)
-			}
-		}
-	})
-}
-
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"jobid%-20,ALL", "%", "12_[1-3].batch,4.0", "2-8"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if columns, err := parseFormat(text, fields()); err == nil && (len(columns) == 0 || len(columns) > maxColumns) {
+		if columns, err := columns(text, fields(), &api.Parts{}); err == nil && len(columns) == 0 {
 			t.Errorf("%q gives %d columns", text, len(columns))
 		}
 		if s, err := parseSpan(text); err == nil && !s.has(s.low) {

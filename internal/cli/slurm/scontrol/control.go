@@ -9,6 +9,7 @@ import (
 
 	"quad/internal/api"
 	"quad/internal/cli/slurm/describe"
+	"quad/internal/cli/slurm/keyword"
 	"quad/internal/client"
 	"quad/internal/job"
 )
@@ -19,9 +20,9 @@ func selectJobs(args []string) (*api.Filter, error) {
 	for _, arg := range args {
 		key, value, keyed := strings.Cut(arg, "=")
 		switch {
-		case keyed && abbreviates(key, "JobId"):
+		case keyed && keyword.Abbreviates(key, "JobId"):
 			arg = value
-		case keyed && (abbreviates(key, "JobName") || abbreviates(key, "Name")):
+		case keyed && (keyword.Abbreviates(key, "JobName") || keyword.Abbreviates(key, "Name")):
 			filter.Names = append(filter.Names, value)
 			continue
 		}
@@ -51,10 +52,10 @@ func control(what api.ControlJobsRequest_Action) action {
 func requeue(what api.ControlJobsRequest_Action) action {
 	return func(s *session, args []string) error {
 		var states []job.State
-		if len(args) > 0 && abbreviates("State=", args[0]) {
+		if len(args) > 0 && keyword.Abbreviates("State=", args[0]) {
 			return fmt.Errorf("%.40s is not supported: requeuehold alone holds the job", args[0])
 		}
-		if len(args) > 0 && abbreviates(args[0], "Incomplete") {
+		if len(args) > 0 && keyword.Abbreviates(args[0], "Incomplete") {
 			args, states = args[1:], []job.State{job.State_RUNNING, job.State_SUSPENDED}
 		}
 		filter, err := selectJobs(args)
@@ -118,10 +119,10 @@ func waitJob(s *session, args []string) error {
 }
 
 func write(s *session, args []string) error {
-	if len(args) > 0 && abbreviates(args[0], "config") {
+	if len(args) > 0 && keyword.Abbreviates(args[0], "config") {
 		return errors.New(`write config is not supported: copy the settings file, which "scontrol show config" names`)
 	}
-	if len(args) < 2 || len(args) > 3 || !abbreviates(args[0], "batch_script") {
+	if len(args) < 2 || len(args) > 3 || !keyword.Abbreviates(args[0], "batch_script") {
 		return errors.New(`write it as "write batch_script ID [FILE]", where the file "-" is standard output`)
 	}
 	ref, err := job.ParseRef(args[1])

@@ -4,17 +4,14 @@ package scontrol
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
-
-	"golang.org/x/term"
 
 	"quad/internal/api"
 	"quad/internal/cli"
 	"quad/internal/cli/option"
 	"quad/internal/cli/slurm"
+	"quad/internal/cli/slurm/keyword"
 	"quad/internal/cli/slurm/request"
 	"quad/internal/client"
 	"quad/internal/version"
@@ -26,11 +23,11 @@ var Command = cli.Command{Name: "scontrol", Summary: "Show and change jobs, node
 func reference() []cli.Section {
 	return []cli.Section{
 		{Title: "Options", Entries: syntax().Options.Docs()},
-		{Title: "Commands", Entries: commands().docs()},
-		{Title: "What show takes", Entries: entities().docs()},
-		{Title: "Keys of a job's update", Entries: jobKeys().docs()},
-		{Title: "Keys of a node's update", Entries: nodeKeys().docs()},
-		{Title: "Keys of a partition's update", Entries: partitionKeys().docs()},
+		{Title: "Commands", Entries: commands().Docs()},
+		{Title: "What show takes", Entries: entities().Docs()},
+		{Title: "Keys of a job's update", Entries: jobKeys().Docs()},
+		{Title: "Keys of a node's update", Entries: nodeKeys().Docs()},
+		{Title: "Keys of a partition's update", Entries: partitionKeys().Docs()},
 	}
 }
 
@@ -77,47 +74,45 @@ func syntax() *slurm.Syntax[session] {
 	})}
 }
 
-func commands() vocabulary[action] {
+func commands() keyword.Vocabulary[action] {
 	const jobs = "IDS|JobName=NAME"
-	all := vocabulary[action]{
-		{name: "show", args: "THING [NAME]", help: "describe jobs, nodes, partitions and more", meaning: show},
-		{name: "update", args: "KEY=VALUE...", help: "change a job, a node or a partition", meaning: update},
-		{name: "hold", args: jobs, help: "keep jobs from starting", meaning: control(api.ControlJobsRequest_HOLD)},
-		{name: "uhold", args: jobs, help: "hold jobs so that their owner can release them", meaning: control(api.ControlJobsRequest_USER_HOLD)},
-		{name: "release", args: jobs, help: "let held jobs start", meaning: control(api.ControlJobsRequest_RELEASE)},
-		{name: "requeue", args: "[Incomplete] IDS", help: "run jobs again from the start", meaning: requeue(api.ControlJobsRequest_REQUEUE)},
-		{name: "requeuehold", args: "[Incomplete] IDS", help: "requeue jobs, and hold them", meaning: requeue(api.ControlJobsRequest_REQUEUE_HOLD)},
-		{name: "suspend", args: jobs, help: "stop running jobs' processes", meaning: control(api.ControlJobsRequest_SUSPEND)},
-		{name: "resume", args: jobs, help: "let suspended jobs carry on", meaning: control(api.ControlJobsRequest_RESUME)},
-		{name: "notify", args: "ID MESSAGE", help: "write to a job's error file", meaning: notify},
-		{name: "wait_job", args: "ID", help: "wait until a job is running", meaning: waitJob},
-		{name: "write", args: "batch_script ID [FILE|-]", help: "save a job's script", meaning: write},
-		{name: "completing", help: "list the jobs that are being ended", meaning: alone(completing)},
-		{name: "ping", help: "say whether the controller answers", meaning: alone(ping)},
-		{name: "reconfigure", help: "read the settings file again", meaning: alone(reconfigure)},
-		{name: "version", help: "show the version of Slurm that Quad answers as", meaning: alone(showVersion)},
-		{name: "help", help: "list the commands and keys", meaning: help},
-		{name: "exit,quit", help: "stop reading commands", meaning: func(*session, []string) error { return errQuit }},
+	all := keyword.Vocabulary[action]{
+		{Name: "show", Args: "THING [NAME]", Help: "describe jobs, nodes, partitions and more", Meaning: show},
+		{Name: "update", Args: "KEY=VALUE...", Help: "change a job, a node or a partition", Meaning: update},
+		{Name: "hold", Args: jobs, Help: "keep jobs from starting", Meaning: control(api.ControlJobsRequest_HOLD)},
+		{Name: "uhold", Args: jobs, Help: "hold jobs so that their owner can release them", Meaning: control(api.ControlJobsRequest_USER_HOLD)},
+		{Name: "release", Args: jobs, Help: "let held jobs start", Meaning: control(api.ControlJobsRequest_RELEASE)},
+		{Name: "requeue", Args: "[Incomplete] IDS", Help: "run jobs again from the start", Meaning: requeue(api.ControlJobsRequest_REQUEUE)},
+		{Name: "requeuehold", Args: "[Incomplete] IDS", Help: "requeue jobs, and hold them", Meaning: requeue(api.ControlJobsRequest_REQUEUE_HOLD)},
+		{Name: "suspend", Args: jobs, Help: "stop running jobs' processes", Meaning: control(api.ControlJobsRequest_SUSPEND)},
+		{Name: "resume", Args: jobs, Help: "let suspended jobs carry on", Meaning: control(api.ControlJobsRequest_RESUME)},
+		{Name: "notify", Args: "ID MESSAGE", Help: "write to a job's error file", Meaning: notify},
+		{Name: "wait_job", Args: "ID", Help: "wait until a job is running", Meaning: waitJob},
+		{Name: "write", Args: "batch_script ID [FILE|-]", Help: "save a job's script", Meaning: write},
+		{Name: "completing", Help: "list the jobs that are being ended", Meaning: alone(completing)},
+		{Name: "ping", Help: "say whether the controller answers", Meaning: alone(ping)},
+		{Name: "reconfigure", Help: "read the settings file again", Meaning: alone(reconfigure)},
+		{Name: "version", Help: "show the version of Slurm that Quad answers as", Meaning: alone(showVersion)},
+		{Name: "help", Help: "list the commands and keys", Meaning: help},
+		{Name: "exit,quit", Help: "stop reading commands", Meaning: func(*session, []string) error { return keyword.ErrQuit }},
 	}
 	for _, mode := range modes() {
-		all = append(all, keyword[action]{name: mode.Long, help: mode.Help, meaning: alone(func(s *session) error { return mode.Set(s, "") })})
+		all = append(all, keyword.Word[action]{Name: mode.Long, Help: mode.Help, Meaning: alone(func(s *session) error { return mode.Set(s, "") })})
 	}
 	return slices.Concat(all,
-		refuse[action]("create delete", `edit the settings file, then run "scontrol reconfigure"`),
-		refuse[action]("shutdown abort", `use "quad down"`),
-		refuse[action]("top", `put your other jobs behind it with "scontrol update JobId=ID Nice=100"`),
-		refuse[action]("reboot cancel_reboot power", "drain the node, then restart it yourself"),
-		refuse[action]("listpids listjobs liststeps pidinfo", "use squeue -w NODE, and ps on the node"),
-		refuse[action]("setdebug setdebugflags schedloglevel", "the daemons' logs have one level"),
-		refuse[action]("takeover cluster", "there is one cluster, with one controller"),
-		refuse[action]("token", "callers are known by their socket's credentials"),
-		refuse[action]("fsdampeningfactor", "jobs are ordered by partition tier, nice value and age"),
-		refuse[action]("getaddrs", `use "scontrol show node"`),
-		refuse[action]("errnumstr", "errors are reported in words"),
+		keyword.Refuse[action]("create delete", `edit the settings file, then run "scontrol reconfigure"`),
+		keyword.Refuse[action]("shutdown abort", `use "quad down"`),
+		keyword.Refuse[action]("top", `put your other jobs behind it with "scontrol update JobId=ID Nice=100"`),
+		keyword.Refuse[action]("reboot cancel_reboot power", "drain the node, then restart it yourself"),
+		keyword.Refuse[action]("listpids listjobs liststeps pidinfo", "use squeue -w NODE, and ps on the node"),
+		keyword.Refuse[action]("setdebug setdebugflags schedloglevel", "the daemons' logs have one level"),
+		keyword.Refuse[action]("takeover cluster", "there is one cluster, with one controller"),
+		keyword.Refuse[action]("token", "callers are known by their socket's credentials"),
+		keyword.Refuse[action]("fsdampeningfactor", "jobs are ordered by partition tier, nice value and age"),
+		keyword.Refuse[action]("getaddrs", `use "scontrol show node"`),
+		keyword.Refuse[action]("errnumstr", "errors are reported in words"),
 	)
 }
-
-var errQuit = errors.New("quit")
 
 func run(p *cli.Process) error {
 	s := &session{Process: p}
@@ -128,53 +123,15 @@ func run(p *cli.Process) error {
 	if err := request.CheckClusters(p, s.clusters); err != nil {
 		return err
 	}
-	if len(words) == 0 {
-		return s.converse()
-	}
-	if err := s.execute(words); !errors.Is(err, errQuit) {
-		return err
-	}
-	return nil
+	return keyword.Converse(p, words, bufio.NewScanner(p.Stdin), s.execute)
 }
 
 func (s *session) execute(words []string) error {
-	if len(words) == 0 {
-		return nil
-	}
-	do, err := commands().find(words[0], "keyword")
+	do, err := commands().Find(words[0], "keyword")
 	if err != nil {
 		return err
 	}
 	return do(s, words[1:])
-}
-
-// converse carries out each line of standard input, and fails if any line did.
-func (s *session) converse() (failure error) {
-	file, isFile := s.Stdin.(*os.File)
-	prompts := isFile && term.IsTerminal(int(file.Fd()))
-	lines := bufio.NewScanner(s.Stdin)
-	for {
-		if prompts {
-			fmt.Fprint(s.Stdout, "scontrol: ")
-		}
-		if !lines.Scan() {
-			break
-		}
-		words, err := splitLine(lines.Text())
-		if err == nil {
-			err = s.execute(words)
-		}
-		if errors.Is(err, errQuit) {
-			break
-		}
-		if s.Status(err) != 0 {
-			failure = cli.Exit(1)
-		}
-	}
-	if err := lines.Err(); err != nil {
-		return fmt.Errorf("read a command of at most %d bytes: %w", bufio.MaxScanTokenSize, err)
-	}
-	return failure
 }
 
 // alone makes an action of a command that takes no arguments.
@@ -199,11 +156,7 @@ func (s *session) cluster(request *api.GetClusterRequest) (*api.Cluster, error) 
 }
 
 func help(s *session, _ []string) error {
-	fmt.Fprintln(s.Stdout, usage)
-	for _, section := range reference() {
-		fmt.Fprintf(s.Stdout, "\n%s:\n", section.Title)
-		option.WriteHelp(s.Stdout, section.Entries)
-	}
+	keyword.WriteHelp(s.Process, usage, reference())
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"quad/internal/api"
 	"quad/internal/cli/clitest"
+	"quad/internal/cli/slurm/keyword"
 	"quad/internal/job"
 	"quad/internal/node"
 	"quad/internal/refusal"
@@ -14,7 +15,7 @@ import (
 
 func typed(t *testing.T, line string) clitest.Outcome {
 	t.Helper()
-	args, err := splitLine(line)
+	args, err := keyword.SplitLine(line)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -173,7 +174,7 @@ func TestBadCommandsSendNothing(t *testing.T) {
 func FuzzSplitLine(f *testing.F) {
 	f.Add(`update Reason="bad disk" a='b c'`)
 	f.Fuzz(func(t *testing.T, line string) {
-		words, err := splitLine(line)
+		words, err := keyword.SplitLine(line)
 		if strings.ContainsAny(line, "\"'\t") {
 			_, _ = parseAssignments(words) // any answer but a panic will do
 			return

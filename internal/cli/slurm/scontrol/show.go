@@ -12,28 +12,29 @@ import (
 	"quad/internal/api"
 	"quad/internal/cli"
 	"quad/internal/cli/slurm"
+	"quad/internal/cli/slurm/keyword"
 	"quad/internal/hostlist"
 )
 
 // viewer shows the things named, or all of its kind for no name.
 type viewer func(s *session, name string) error
 
-func entities() vocabulary[viewer] {
-	return slices.Concat(vocabulary[viewer]{
-		{name: "jobs,jobid", args: "[IDS]", help: "jobs that wait, run or ended lately", meaning: showJobs},
-		{name: "steps,stepid", args: "[ID[.STEP]]", help: "the steps that are running", meaning: textOnly(showSteps)},
-		{name: "nodes,nodename", args: "[NODES]", help: "nodes", meaning: showNodes},
-		{name: "partitions,partitionname", args: "[NAME]", help: "partitions", meaning: showPartitions},
-		{name: "config", help: "the cluster's settings", meaning: textOnly(showConfig)},
-		{name: "hostnames", args: "[LIST]", help: "the names in a host list, by default the job's", meaning: textOnly(showHostnames)},
-		{name: "hostlist", args: "NAMES|/FILE", help: "names as a host list", meaning: textOnly(foldHosts(false))},
-		{name: "hostlistsorted", args: "NAMES|/FILE", help: "the same, sorted", meaning: textOnly(foldHosts(true))},
-		{name: "reservations,reservationname", args: "[NAME]", help: "reservations, of which there are none", meaning: showReservations},
-		{name: "licenses", args: "[NAME]", help: "licences, of which there are none", meaning: showLicenses},
+func entities() keyword.Vocabulary[viewer] {
+	return slices.Concat(keyword.Vocabulary[viewer]{
+		{Name: "jobs,jobid", Args: "[IDS]", Help: "jobs that wait, run or ended lately", Meaning: showJobs},
+		{Name: "steps,stepid", Args: "[ID[.STEP]]", Help: "the steps that are running", Meaning: textOnly(showSteps)},
+		{Name: "nodes,nodename", Args: "[NODES]", Help: "nodes", Meaning: showNodes},
+		{Name: "partitions,partitionname", Args: "[NAME]", Help: "partitions", Meaning: showPartitions},
+		{Name: "config", Help: "the cluster's settings", Meaning: textOnly(showConfig)},
+		{Name: "hostnames", Args: "[LIST]", Help: "the names in a host list, by default the job's", Meaning: textOnly(showHostnames)},
+		{Name: "hostlist", Args: "NAMES|/FILE", Help: "names as a host list", Meaning: textOnly(foldHosts(false))},
+		{Name: "hostlistsorted", Args: "NAMES|/FILE", Help: "the same, sorted", Meaning: textOnly(foldHosts(true))},
+		{Name: "reservations,reservationname", Args: "[NAME]", Help: "reservations, of which there are none", Meaning: showReservations},
+		{Name: "licenses", Args: "[NAME]", Help: "licences, of which there are none", Meaning: showLicenses},
 	},
-		refuse[viewer]("assoc_mgr cache", "there are no associations; accounts are labels on jobs"),
-		refuse[viewer]("aliases daemons slurmd", `use "scontrol show node" or "quad status"`),
-		refuse[viewer]("burstbuffer bbstat dwstat federation frontend topology", "Quad has no such thing"),
+		keyword.Refuse[viewer]("assoc_mgr cache", "there are no associations; accounts are labels on jobs"),
+		keyword.Refuse[viewer]("aliases daemons slurmd", `use "scontrol show node" or "quad status"`),
+		keyword.Refuse[viewer]("burstbuffer bbstat dwstat federation frontend topology", "Quad has no such thing"),
 	)
 }
 
@@ -42,7 +43,7 @@ func show(s *session, args []string) error {
 		return errors.New("say what to show: job, node, partition, config or hostnames")
 	}
 	entity, name, attached := strings.Cut(args[0], "=")
-	view, err := entities().find(entity, "entity")
+	view, err := entities().Find(entity, "entity")
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"quad/internal/api"
+	"quad/internal/cli/slurm/keyword"
 	"quad/internal/client"
 	"quad/internal/hostlist"
 	"quad/internal/node"
@@ -41,9 +42,9 @@ func parseAssignments(args []string) ([]assignment, error) {
 }
 
 // apply records every assignment in a request that has not been sent yet.
-func apply[R any](keys vocabulary[setter[R]], assignments []assignment, request *R) error {
+func apply[R any](keys keyword.Vocabulary[setter[R]], assignments []assignment, request *R) error {
 	for _, a := range assignments {
-		set, err := keys.find(a.key, "key")
+		set, err := keys.Find(a.key, "key")
 		if err != nil {
 			return err
 		}
@@ -60,7 +61,7 @@ func update(s *session, args []string) error {
 		return err
 	}
 	has := func(key string) bool {
-		return slices.ContainsFunc(assignments, func(a assignment) bool { return abbreviates(a.key, key) })
+		return slices.ContainsFunc(assignments, func(a assignment) bool { return keyword.Abbreviates(a.key, key) })
 	}
 	switch {
 	case len(assignments) < 2:
@@ -76,31 +77,31 @@ func update(s *session, args []string) error {
 
 const inSettings = `change it in the settings file, then run "scontrol reconfigure"`
 
-func nodeKeys() vocabulary[setter[api.UpdateNodesRequest]] {
+func nodeKeys() keyword.Vocabulary[setter[api.UpdateNodesRequest]] {
 	type request = api.UpdateNodesRequest
-	return append(vocabulary[setter[request]]{
-		{name: "NodeName,Nodes", help: "the nodes to change", meaning: func(r *request, v string) (err error) { r.Nodes, err = hostlist.Expand(v); return err }},
-		{name: "State", help: "DRAIN, DOWN, RESUME or UNDRAIN", meaning: func(r *request, v string) (err error) {
-			r.Action, err = nodeActions().find(v, "node state")
+	return append(keyword.Vocabulary[setter[request]]{
+		{Name: "NodeName,Nodes", Help: "the nodes to change", Meaning: func(r *request, v string) (err error) { r.Nodes, err = hostlist.Expand(v); return err }},
+		{Name: "State", Help: "DRAIN, DOWN, RESUME or UNDRAIN", Meaning: func(r *request, v string) (err error) {
+			r.Action, err = nodeActions().Find(v, "node state")
 			return err
 		}},
-		{name: "Reason", help: "why the nodes are drained or down", meaning: func(r *request, v string) error { r.Reason = v; return nil }},
-		{name: "Comment", help: "any text", meaning: func(r *request, v string) error { r.Comment = &v; return nil }},
+		{Name: "Reason", Help: "why the nodes are drained or down", Meaning: func(r *request, v string) error { r.Reason = v; return nil }},
+		{Name: "Comment", Help: "any text", Meaning: func(r *request, v string) error { r.Comment = &v; return nil }},
 	}, slices.Concat(
-		refuse[setter[request]]("Features AvailableFeatures ActiveFeatures Gres Weight", inSettings),
-		refuse[setter[request]]("NodeAddr NodeHostname", "a node's agent dials the controller, which needs no address"),
-		refuse[setter[request]]("ResumeAfter", "set State=RESUME when the time comes"),
-		refuse[setter[request]]("CpuBind Extra InstanceId InstanceType Topology", "Quad has no such thing"),
+		keyword.Refuse[setter[request]]("Features AvailableFeatures ActiveFeatures Gres Weight", inSettings),
+		keyword.Refuse[setter[request]]("NodeAddr NodeHostname", "a node's agent dials the controller, which needs no address"),
+		keyword.Refuse[setter[request]]("ResumeAfter", "set State=RESUME when the time comes"),
+		keyword.Refuse[setter[request]]("CpuBind Extra InstanceId InstanceType Topology", "Quad has no such thing"),
 	)...)
 }
 
-func nodeActions() vocabulary[api.UpdateNodesRequest_Action] {
-	return append(vocabulary[api.UpdateNodesRequest_Action]{
-		{name: "DRAIN,DRAINED,DRAINING", meaning: api.UpdateNodesRequest_DRAIN},
-		{name: "DOWN", meaning: api.UpdateNodesRequest_DOWN},
-		{name: "RESUME,IDLE", meaning: api.UpdateNodesRequest_RESUME},
-		{name: "UNDRAIN", meaning: api.UpdateNodesRequest_UNDRAIN},
-	}, refuse[api.UpdateNodesRequest_Action]("FAIL FUTURE NoResp CANCEL_REBOOT POWER_DOWN POWER_DOWN_ASAP POWER_DOWN_FORCE POWER_UP",
+func nodeActions() keyword.Vocabulary[api.UpdateNodesRequest_Action] {
+	return append(keyword.Vocabulary[api.UpdateNodesRequest_Action]{
+		{Name: "DRAIN,DRAINED,DRAINING", Meaning: api.UpdateNodesRequest_DRAIN},
+		{Name: "DOWN", Meaning: api.UpdateNodesRequest_DOWN},
+		{Name: "RESUME,IDLE", Meaning: api.UpdateNodesRequest_RESUME},
+		{Name: "UNDRAIN", Meaning: api.UpdateNodesRequest_UNDRAIN},
+	}, keyword.Refuse[api.UpdateNodesRequest_Action]("FAIL FUTURE NoResp CANCEL_REBOOT POWER_DOWN POWER_DOWN_ASAP POWER_DOWN_FORCE POWER_UP",
 		"use DRAIN, DOWN, RESUME or UNDRAIN")...)
 }
 
@@ -132,22 +133,22 @@ type partitionChange struct {
 	state *node.Partition_State
 }
 
-func partitionKeys() vocabulary[setter[partitionChange]] {
-	states := vocabulary[node.Partition_State]{
-		{name: "UP", meaning: node.Partition_UP}, {name: "DOWN", meaning: node.Partition_DOWN},
-		{name: "DRAIN", meaning: node.Partition_DRAIN}, {name: "INACTIVE", meaning: node.Partition_INACTIVE},
+func partitionKeys() keyword.Vocabulary[setter[partitionChange]] {
+	states := keyword.Vocabulary[node.Partition_State]{
+		{Name: "UP", Meaning: node.Partition_UP}, {Name: "DOWN", Meaning: node.Partition_DOWN},
+		{Name: "DRAIN", Meaning: node.Partition_DRAIN}, {Name: "INACTIVE", Meaning: node.Partition_INACTIVE},
 	}
-	return append(vocabulary[setter[partitionChange]]{
-		{name: "PartitionName", help: "the partition to change", meaning: func(c *partitionChange, v string) error { c.name = v; return nil }},
-		{name: "State", help: "UP, DOWN, DRAIN or INACTIVE", meaning: func(c *partitionChange, v string) error {
-			state, err := states.find(v, "partition state")
+	return append(keyword.Vocabulary[setter[partitionChange]]{
+		{Name: "PartitionName", Help: "the partition to change", Meaning: func(c *partitionChange, v string) error { c.name = v; return nil }},
+		{Name: "State", Help: "UP, DOWN, DRAIN or INACTIVE", Meaning: func(c *partitionChange, v string) error {
+			state, err := states.Find(v, "partition state")
 			c.state = &state
 			return err
 		}},
 	}, slices.Concat(
-		refuse[setter[partitionChange]](`AllowAccounts AllowGroups Default DefaultTime DefMemPerCPU DefMemPerNode DenyAccounts Hidden
+		keyword.Refuse[setter[partitionChange]](`AllowAccounts AllowGroups Default DefaultTime DefMemPerCPU DefMemPerNode DenyAccounts Hidden
 			MaxCPUsPerNode MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes Nodes OverSubscribe PriorityTier`, inSettings),
-		refuse[setter[partitionChange]](`AllocNodes AllowQos Alternate DenyQos DisableRootJobs ExclusiveUser GraceTime JobDefaults LLN
+		keyword.Refuse[setter[partitionChange]](`AllocNodes AllowQos Alternate DenyQos DisableRootJobs ExclusiveUser GraceTime JobDefaults LLN
 			OverTimeLimit PreemptMode PriorityJobFactor QOS ReqResv RootOnly TRESBillingWeights`, "Quad has no such thing"),
 	)...)
 }
