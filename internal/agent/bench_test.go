@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"fmt"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 
 	"quad/internal/api"
 	"quad/internal/job"
+	"quad/internal/stepio"
 )
 
 const shortJob = "printf x >>ran"
@@ -61,4 +63,30 @@ func benchmarkLaunches(b *testing.B, atOnce int) {
 	}
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "jobs/s")
 	b.ReportMetric(float64(len(r.shepherds())), "shepherds")
+}
+
+// BenchmarkHoldAndStep is the node's part of "srun true".
+func BenchmarkHoldAndStep(b *testing.B) {
+	r := newRig(b, false)
+	plan := r.plan("")
+	plan.Commands[0].Argv = []string{"true"}
+	for b.Loop() {
+		j := r.hold()
+		s := r.step(j, 1)
+		r.srun(s, plan).succeed()
+		r.awaitStep(s)
+		r.release(j)
+	}
+}
+
+func BenchmarkStepOutput(b *testing.B) {
+	const piece = 1 << 20
+	r := newRig(b, false)
+	c := must(r.dial(r.step(r.hold(), 1), self, false))
+	b.SetBytes(piece)
+	b.ResetTimer()
+	c.send(&stepio.Message{Launch: r.plan(fmt.Sprintf("head -c %d /dev/zero", b.N*piece))})
+	for total := 0; total < b.N*piece; {
+		total += len(must(c.Receive(stepio.Lane_DATA)).Output.GetData())
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
 	"quad/internal/job"
@@ -65,4 +66,19 @@ func TestEachFamilyFindsAChild(t *testing.T) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
+}
+
+func FuzzPrologKeepsTheEnvironmentWellFormed(f *testing.F) {
+	f.Add("export A=1\nunset B\nprint hello\nexport C\nunset D=4\nexport =\n")
+	f.Fuzz(func(t *testing.T, printed string) {
+		env, _ := applyProlog([]string{"A=0", "B=2"}, printed)
+		seen := map[string]bool{}
+		for _, entry := range env {
+			name, _, set := strings.Cut(entry, "=")
+			if !set || seen[name] {
+				t.Fatalf("the environment became %q", env)
+			}
+			seen[name] = true
+		}
+	})
 }

@@ -168,9 +168,6 @@ func (s *shepherd) serveMPI(r *run) (*mpi.Service, error) {
 		}
 		world.Ranks = append(world.Ranks, ranks)
 	}
-	// The node's PMIx helper may be started now, and must not be taken for the step's.
-	logError(adoptOrphans(false))
-	defer func() { logError(adoptOrphans(true)) }()
 	return mpi.Serve(world, &r.step.exchange)
 }
 

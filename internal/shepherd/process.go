@@ -72,16 +72,7 @@ func prepareProcess() error {
 	liftRestrictions()
 	return errors.Join(
 		unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil),
-		adoptOrphans(true))
-}
-
-// adoptOrphans says whether a descendant whose parent exits becomes the shepherd's child.
-func adoptOrphans(adopt bool) error {
-	var flag uintptr
-	if adopt {
-		flag = 1
-	}
-	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, flag, 0, 0, 0)
+		unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
 // liftRestrictions undoes how the daemon was tuned, as far as its user may.
