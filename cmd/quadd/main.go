@@ -1,5 +1,5 @@
-// Quadd is the controller and the agent. It also does the work of the commands
-// that would make quad slow to start: up, down and import.
+// Quadd is the controller, the agent and the gateway. It also does the work of
+// the commands that would make quad slow to start, such as up, down and join.
 package main
 
 import (

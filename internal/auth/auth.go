@@ -27,6 +27,9 @@ const (
 	Reader Role = iota + 1
 	// User is any account that the cluster serves.
 	User
+	// Delegate is a User who may have been granted powers, and so one for whom a
+	// compute node's word is not enough.
+	Delegate
 	// Admin is the cluster's owner, and the users that the settings name.
 	Admin
 	// Agent is a node's daemon, which runs as the owner of its machine's daemons.
@@ -78,19 +81,18 @@ func denied(format string, args ...any) *refusal.Refusal {
 
 // Admit returns who a peer is, if it holds the role.
 func (g *Gate) Admit(peer Peer, role Role) (cluster.Caller, error) {
-	var roles *api.Roles
-	isAgent := peer.UID == g.Owner
+	isAgent, computeOnly := peer.UID == g.Owner, false
 	if peer.Node != "" {
 		m := g.Member(peer.Node)
 		if m == nil || m.RevokedAt != 0 {
 			return cluster.Caller{}, denied("node %s is revoked", peer.Node)
 		}
-		roles, isAgent = m.Roles, peer.Owner && m.Roles.GetCompute()
+		isAgent, computeOnly = peer.Owner && m.Roles.GetCompute(), !m.Roles.GetLogin()
 	}
 	switch {
 	case role == Agent && isAgent:
 		return cluster.Caller{UID: peer.UID, GID: peer.GID, Node: peer.Node}, nil
-	case role != Reader && role != User && role != Admin:
+	case role < Reader || role > Admin:
 		return cluster.Caller{}, denied("only a node's agent may do that")
 	case peer.Node != "" && peer.UID == 0:
 		// A job of root's would hand this machine all the others.
@@ -101,14 +103,16 @@ func (g *Gate) Admit(peer Peer, role Role) (cluster.Caller, error) {
 		return cluster.Caller{User: "root", Group: "root", Node: peer.Node}, nil
 	case g.Owner != 0 && peer.UID != g.Owner:
 		return cluster.Caller{}, denied("this cluster serves only the user who started it").WithHint(`start your own with "quad up"`)
-	case peer.Node != "" && !roles.GetLogin() && (role != Reader || !peer.Owner) && !g.hasJobOn(peer.UID, peer.Node):
+	case computeOnly && (role != Reader || !peer.Owner) && !g.hasJobOn(peer.UID, peer.Node):
 		return cluster.Caller{}, denied("%s is a compute node, and you have no job on it", peer.Node).WithHint("use a login node")
 	}
 	caller, err := g.identify(peer)
-	if peer.Node != "" {
-		caller.Admin = caller.Admin && roles.GetLogin()
-	}
-	if err == nil && role == Admin && !caller.Admin {
+	caller.Admin = caller.Admin && !computeOnly
+	switch {
+	case err != nil:
+	case role >= Delegate && computeOnly:
+		err = denied("the cluster cannot be administered from a compute node").WithHint("use a login node, or the controller's machine")
+	case role == Admin && !caller.Admin:
 		err = denied("only an administrator may do that")
 	}
 	return caller, err

@@ -31,8 +31,9 @@ func TestNoRouteIsOpenedUnawares(t *testing.T) {
 			"ListJobs", "WatchJob", "GetCluster", "ListMembers",
 			"GetRecords", "GetShares", "ListPriorities", "Why", "SumUsage", "GetCondoReport", "GetStatistics",
 		},
-		auth.User:  {"Submit", "ControlJobs", "FollowJob", "RunStep", "GetScript", "Tunnel", "InspectMembers", "ChangeRecords", "ResetStatistics"},
-		auth.Agent: {"Attend"},
+		auth.User:     {"Submit", "ControlJobs", "FollowJob", "RunStep", "GetScript", "Tunnel", "InspectMembers"},
+		auth.Delegate: {"ChangeRecords", "ResetStatistics"},
+		auth.Agent:    {"Attend"},
 	}
 	for name, r := range everyRoute {
 		if r.role != auth.Admin && !slices.Contains(open[r.role], path.Base(name)) {
@@ -84,8 +85,8 @@ func TestEveryRouteGivesEachCallerOnlyItsDue(t *testing.T) {
 			}
 			err := c.call(name, request, &api.Done{})
 			role := r.role
-			if name == string(api.ChangeRecords) || name == string(api.ResetStatistics) {
-				role = auth.Admin // to whom the records grant nothing
+			if role == auth.Delegate {
+				role = auth.Admin // since the records grant nobody anything
 			}
 			if denied, want := refusal.Is(err, refusal.Code_Denied), !slices.Contains(c.holds, role); denied != want {
 				t.Errorf("%s, calling %s: denied is %v, want %v (%v)", who, name, denied, want, err)
@@ -98,8 +99,8 @@ func TestAComputeNodeMakesNobodyAnAdministrator(t *testing.T) {
 	a := newAccess(t)
 	a.occupy(caller{a.login, a.voucher("sys")}, "n1", job.Kind_BATCH)
 	for name, r := range everyRoute {
-		if r.role == auth.Admin {
-			wantRefusal(t, caller{a.compute, a.voucher("sys")}.call(name, &api.Done{}, &api.Done{}), "only an administrator")
+		if r.role == auth.Admin || r.role == auth.Delegate {
+			wantRefusal(t, caller{a.compute, a.voucher("sys")}.call(name, &api.Done{}, &api.Done{}), "from a compute node")
 		}
 	}
 }

@@ -18,7 +18,12 @@ import (
 
 // routesOf is every route, with who may use it. What is not here is refused.
 func routesOf(c *controller.Controller, members *member.Registry, gate *auth.Gate) map[string]*route {
-	routes := map[string]*route{}
+	routes, policy := map[string]*route{}, policyRoutes(c)
+	for _, r := range policy {
+		if r.role == auth.User { // whom the records may make an operator
+			r.role = auth.Delegate
+		}
+	}
 	for _, r := range append([]*route{
 		unary(api.Submit, auth.User, c.Submit),
 		stream(api.ListJobs, auth.Reader, c.ListJobs),
@@ -38,7 +43,7 @@ func routesOf(c *controller.Controller, members *member.Registry, gate *auth.Gat
 		unary(api.RemoveMember, auth.Admin, members.RemoveMember),
 		tunnel(members, gate),
 		duplex(api.Attend, auth.Agent, attend(c, gate)),
-	}, policyRoutes(c)...) {
+	}, policy...) {
 		routes[r.name] = r
 	}
 	return routes

@@ -74,7 +74,7 @@ func splitAddress(text string) (host, address string, err error) {
 	}
 	number, err := strconv.ParseUint(port, 10, 16)
 	named := host == "" || net.ParseIP(host) != nil || !slices.ContainsFunc(strings.Split(host, "."), func(label string) bool { return CheckName(label) != nil })
-	if text == "" || !named || err != nil || number == 0 {
+	if strings.Trim(text, "0123456789") == "" || !named || err != nil || number == 0 {
 		return "", "", fmt.Errorf(`%.80q is not an address; write a host and a port from 1 to 65535, like "head:7817" or "[fd00::1]:7817"`, text)
 	}
 	return host, net.JoinHostPort(host, port), nil

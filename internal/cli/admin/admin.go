@@ -1,6 +1,6 @@
 // Package admin is the commands that run a cluster, as quad offers them.
 //
-// Up, down and import need code that would slow the start of every command.
+// Some, such as up, down and join, need code that would slow the start of every command.
 // They are declared here, so that quad has their help and completion, and are
 // carried out by quadd.
 package admin
@@ -8,6 +8,7 @@ package admin
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,11 @@ func Commands(p *cli.Process) []*cobra.Command {
 		Up(handOver),
 		Down(func(DownOptions) error { return handOver() }),
 		statusCommand(p),
+		Doctor(func(DoctorOptions) error { return handOver() }),
+		nodeCommand(p),
+		Join(func(JoinOptions) error { return handOver() }),
+		CapUsers(func(CapOptions) error { return handOver() }),
+		PAM(func(PAMOptions) error { return handOver() }),
 		Import(func(ImportOptions) error { return handOver() }),
 		Version(p),
 	}
@@ -49,7 +55,9 @@ into effect, and wait until every node responds. No settings are needed.
 
 Started by root, the cluster serves every account and lives in /var/lib/quad. Started
 by anyone else, it serves that user and lives in ~/.local/state/quad. QUAD_HOME names
-another folder. The settings are the file quad.toml there.`,
+another folder. The settings are the file quad.toml there.
+
+On a machine that has joined a cluster, start its gateway, and its agent if it has one.`,
 		Example:           "  quad up\n  QUAD_HOME=/srv/quad quad up",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -67,7 +75,9 @@ func Down(run func(DownOptions) error) *cobra.Command {
 		Use:   "down",
 		Short: "Stop the cluster",
 		Long: `Stop the controller and the agents. While jobs run this is refused, unless you say
-what becomes of them. Waiting jobs and the history stay stored for the next "quad up".`,
+what becomes of them. Waiting jobs and the history stay stored for the next "quad up".
+
+On a machine that has joined a cluster, stop only that machine's daemons.`,
 		Example:           "  quad down\n  quad down --cancel\n  quad down --keep-jobs && quad up    # restart, as after an upgrade",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -127,4 +137,12 @@ func Version(p *cli.Process) *cobra.Command {
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
+}
+
+// ShellWord quotes text for a shell, if it needs that.
+func ShellWord(text string) string {
+	if !strings.ContainsAny(text, " \t\n'\"\\$`&|;<>()*?[]{}!#~") {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -27,6 +26,8 @@ type Status struct {
 	State    string   `json:"state"`
 	Home     home.Dir `json:"home"`
 	Problems []string `json:"problems"`
+	// Joined is set on a machine that has joined a cluster.
+	Joined *home.Membership `json:"joined,omitempty"`
 
 	Cluster   string `json:"cluster,omitempty"`
 	Version   string `json:"version,omitempty"`
@@ -36,6 +37,10 @@ type Status struct {
 	RunningJobs   uint64       `json:"running_jobs"`
 	WaitingJobs   uint64       `json:"waiting_jobs"`
 	Nodes         []NodeStatus `json:"nodes"`
+	// Listening is the TCP address at which other machines reach the controller.
+	Listening string `json:"listening,omitempty"`
+	// Awaited is the nodes that the settings declare, and that have yet to join.
+	Awaited []string `json:"awaited,omitempty"`
 }
 
 // NodeStatus is one node of a Status.
@@ -61,9 +66,7 @@ func statusCommand(p *cli.Process) *cobra.Command {
 		RunE: func(*cobra.Command, []string) (err error) {
 			s := statusOf(home.Find())
 			if asJSON {
-				encoder := json.NewEncoder(p.Stdout)
-				encoder.SetIndent("", "  ")
-				err = encoder.Encode(s)
+				err = WriteJSON(p.Stdout, s)
 			} else {
 				err = s.Write(p.Stdout)
 			}
@@ -82,25 +85,17 @@ func statusOf(dir home.Dir) *Status {
 	if err == nil {
 		return Describe(dir, cluster)
 	}
-	controller := daemon.Daemon{Home: dir}
-	s := &Status{State: "down", Home: dir, Nodes: []NodeStatus{}}
-	pid, pidErr := controller.Pid()
-	_, socketErr := os.Lstat(dir.Socket())
-	var problem string
-	switch s.ControllerPid = pid; {
-	case os.IsPermission(socketErr):
-		problem = err.Error()
-	case pid != 0:
-		problem = fmt.Sprintf("the controller, process %d, is not answering; see %s", pid, controller.Log())
-	case socketErr != nil:
-		problem = `no cluster is running; start one with "quad up"`
-	case pidErr != nil:
-		problem = "the controller is not answering; tell the cluster's administrator"
-	default:
-		problem = fmt.Sprintf(`the controller has stopped; see %s, and start it with "quad up"`, controller.Log())
-	}
-	s.Problems = []string{problem}
+	s := &Status{State: "down", Home: dir, Problems: []string{daemon.Diagnose(dir, err)}, Nodes: []NodeStatus{}}
+	s.ControllerPid, _ = daemon.Daemon{Home: dir}.Pid()
+	s.Joined, _ = dir.Joined()
 	return s
+}
+
+// WriteJSON prints the answer to --json.
+func WriteJSON[T any](w io.Writer, answer T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(answer)
 }
 
 // Describe is the status of a cluster whose controller has answered.
@@ -111,6 +106,14 @@ func Describe(dir home.Dir, cluster *api.Cluster) *Status {
 		RunningJobs: cluster.RunningJobs, WaitingJobs: cluster.WaitingJobs,
 	}
 	s.ControllerPid, _ = daemon.Daemon{Home: dir}.Pid()
+	s.Joined, _ = dir.Joined()
+	roll, _ := daemon.AskRoll(dir)
+	s.Listening = roll.GetListening()
+	s.Awaited = roll.GetAwaited()
+	awaited := map[string]bool{}
+	for _, name := range s.Awaited {
+		awaited[name] = true
+	}
 	var silent []string
 	for _, n := range cluster.Nodes {
 		pid, _ := daemon.Daemon{Home: dir, Node: n.Name}.Pid()
@@ -118,15 +121,17 @@ func Describe(dir home.Dir, cluster *api.Cluster) *Status {
 			Name: n.Name, Responding: n.Responding, AgentPid: pid,
 			CPUs: n.Hardware.GetCpus(), MemoryMiB: n.Hardware.GetMemory(), GPUs: n.Hardware.Gres(), Isolation: n.Agent.GetIsolation(),
 		})
-		if !n.Responding {
+		if !n.Responding && !awaited[n.Name] {
 			silent = append(silent, n.Name)
 		}
 	}
 	if silent != nil {
-		s.Problems = append(s.Problems, fmt.Sprintf(`no agent responds for %s; "quad up" starts those that have stopped`, hostlist.Fold(silent)))
+		s.Problems = append(s.Problems, fmt.Sprintf(`no agent responds for %s; "quad up" on its machine starts one that has stopped, and "quad doctor" says more`, hostlist.Fold(silent)))
 	}
-	if cluster.Trouble != "" {
-		s.Problems = append(s.Problems, cluster.Trouble)
+	for _, trouble := range []string{cluster.Trouble, roll.GetTrouble()} {
+		if trouble != "" {
+			s.Problems = append(s.Problems, trouble)
+		}
 	}
 	if len(s.Problems) > 0 {
 		s.State = "degraded"
@@ -140,17 +145,26 @@ func (s *Status) Write(w io.Writer) error {
 	row := func(label, text string) { fmt.Fprintf(table, "  %s\t%s\n", label, cli.Printable(text)) }
 	fmt.Fprintf(table, "Quad is %s.\n", s.State)
 	row("folder", string(s.Home))
+	if j := s.Joined; j != nil {
+		row("joined", fmt.Sprintf("%s as %s, with the role %s", j.Address, j.Name, (&api.Roles{Compute: j.Compute, Login: j.Login}).Word()))
+	}
 	if s.Cluster != "" {
 		controller := fmt.Sprintf("version %s, since %s", s.Version, timespec.Format(s.StartedAt))
 		if s.ControllerPid != 0 {
 			controller += fmt.Sprintf(", process %d", s.ControllerPid)
 		}
 		row("cluster", s.Cluster)
+		if s.Listening != "" {
+			controller += ", listening on " + s.Listening
+		}
 		row("controller", controller)
 		label := "nodes"
 		for _, line := range hardware(s.Nodes) {
 			row(label, line)
 			label = ""
+		}
+		if len(s.Awaited) > 0 {
+			row("to join", hostlist.Fold(s.Awaited)+`; see "quad node token"`)
 		}
 		row("jobs", fmt.Sprintf("%d running, %d waiting", s.RunningJobs, s.WaitingJobs))
 	}

@@ -1,4 +1,4 @@
-// Package quadd is the command line of quadd: the two daemons, and the commands
+// Package quadd is the command line of quadd: the daemons, and the commands
 // that quad hands over.
 package quadd
 
@@ -18,10 +18,14 @@ func Run(p *cli.Process) error {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(controllerCommand(p), agentCommand(p), linkCommand(), admin.Version(p))
+	root.AddCommand(controllerCommand(p), agentCommand(p), gatewayCommand(p), linkCommand(), admin.Version(p))
 	for _, command := range []*cobra.Command{
 		admin.Up(func() error { return up(p) }),
 		admin.Down(func(options admin.DownOptions) error { return down(p, options) }),
+		admin.Join(func(options admin.JoinOptions) error { return join(p, options) }),
+		admin.Doctor(func(options admin.DoctorOptions) error { return examine(p, options) }),
+		admin.CapUsers(func(options admin.CapOptions) error { return capUsers(p, options) }),
+		admin.PAM(func(options admin.PAMOptions) error { return pam(p, options) }),
 		admin.Import(func(options admin.ImportOptions) error { return importConf(p, options) }),
 	} {
 		command.PreRun = func(*cobra.Command, []string) { p.Name = "quad" } // what the user typed

@@ -14,6 +14,7 @@ import (
 	"quad/internal/agent"
 	"quad/internal/cli"
 	"quad/internal/daemon"
+	"quad/internal/gateway"
 	"quad/internal/home"
 	"quad/internal/server"
 	"quad/internal/site"
@@ -28,8 +29,27 @@ func controllerCommand(p *cli.Process) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			dir := home.Own()
+			if joined, err := dir.Joined(); err != nil {
+				return err
+			} else if joined != nil {
+				return fmt.Errorf(`this machine has joined the cluster at %s, and so has no controller; run "quadd gateway"`, joined.Address)
+			}
 			return serve(p, daemon.Daemon{Home: dir}, func(ctx context.Context, log *slog.Logger) error {
 				return server.Run(ctx, server.Config{Home: dir, Log: log})
+			})
+		},
+	}
+}
+
+func gatewayCommand(p *cli.Process) *cobra.Command {
+	return &cobra.Command{
+		Use:   "gateway",
+		Short: "Run a joined machine's link to the controller in the foreground",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			dir := home.Own()
+			return serve(p, daemon.Daemon{Home: dir, Gateway: true}, func(ctx context.Context, log *slog.Logger) error {
+				return gateway.Run(ctx, dir, log)
 			})
 		},
 	}

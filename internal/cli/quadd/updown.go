@@ -1,11 +1,11 @@
 package quadd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +13,10 @@ import (
 	"quad/internal/cli/admin"
 	"quad/internal/cli/commands"
 	"quad/internal/daemon"
+	"quad/internal/gateway"
 	"quad/internal/home"
+	"quad/internal/pki"
+	"quad/internal/site"
 	"quad/internal/supervise"
 )
 
@@ -40,7 +43,8 @@ func up(p *cli.Process) error {
 	if err != nil {
 		return err
 	}
-	if err := admin.Describe(c.Home, cluster).Write(p.Stdout); err != nil {
+	status := admin.Describe(c.Home, cluster)
+	if err := status.Write(p.Stdout); err != nil {
 		return err
 	}
 
@@ -48,18 +52,32 @@ func up(p *cli.Process) error {
 	if dir, err := links.Install(c.Home.Links()); err != nil {
 		p.Warn(`cannot make the links for the Slurm commands (%v); call them as in "quad sbatch"`, err)
 	} else if !links.OnPath() {
-		fmt.Fprintf(p.Stdout, "\nQuad's commands, with sbatch and squeue, are in %s. Put them first:\n  export PATH=%s:\"$PATH\"\n", dir, shellWord(dir))
+		fmt.Fprintf(p.Stdout, "\nQuad's commands, with sbatch and squeue, are in %s. Put them first:\n  export PATH=%s:\"$PATH\"\n", dir, admin.ShellWord(dir))
+	}
+	if status.Joined != nil {
+		return nil
 	}
 	_, err = fmt.Fprint(p.Stdout, "\nTry a job:\n  quad run -- hostname\n")
 	return err
 }
 
-// shellWord quotes text for a shell, if it needs that.
-func shellWord(text string) string {
-	if !strings.ContainsAny(text, " \t\n'\"\\$`&|;<>()*?[]{}!#~") {
-		return text
+func join(p *cli.Process, options admin.JoinOptions) error {
+	address, err := site.ParseAddress(options.Address)
+	if err != nil {
+		return err
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	token, err := pki.ParseToken(options.Token)
+	if err != nil {
+		return err
+	}
+	c, err := ownCluster(p)
+	if err != nil {
+		return err
+	}
+	if err := c.Join(func() error { return gateway.Join(context.Background(), c.Home, address, token, options.Name) }); err != nil {
+		return err
+	}
+	return up(p)
 }
 
 func down(p *cli.Process, options admin.DownOptions) error {
