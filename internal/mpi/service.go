@@ -27,7 +27,9 @@ type Service struct {
 	pmixEnv []string
 }
 
-// Serve starts serving the node's part of a step. Its error is written for the user.
+// Serve starts serving the node's part of a step. Its error is written for the user, and does not
+// name the node. It needs the daemon's own rights, and may block while quad-pmix starts. That helper
+// does not become a descendant of the caller, even one that is a subreaper.
 func Serve(world World, link Link) (*Service, error) {
 	if err := world.check(); err != nil {
 		return nil, err
@@ -63,13 +65,13 @@ func (s *Service) servePMIx() error {
 		return nil
 	}
 	if w.Kind == mpikind.PMIx {
-		return fmt.Errorf("--mpi=pmix cannot be served on %s: %w", w.here(), cause)
+		return fmt.Errorf("--mpi=pmix cannot be served: %w", cause)
 	}
 	trap, err := pmix.NewTrap(w.UID, func() {
-		s.roster.Failed(w.leader(), fmt.Errorf("the program needs PMIx to form one world of %d ranks, which cannot be served on %s: %w", w.size(), w.here(), cause))
+		s.roster.Failed(w.leader(), fmt.Errorf("the program needs PMIx to form one world of %d ranks, but %w", w.size(), cause))
 	})
 	if err != nil {
-		return fmt.Errorf("cannot watch for MPI programs on %s: %w; if this is not one, give srun --mpi=none", w.here(), err)
+		return fmt.Errorf("cannot watch for MPI programs: %w; if this is not one, give srun --mpi=none", err)
 	}
 	s.pmixEnv = trap.Env
 	s.onClose(trap.Close)
