@@ -156,7 +156,8 @@ func TestDisplayReachesTheCommand(t *testing.T) {
 	r := newRig(t, false)
 	plan := r.plan(`echo $DISPLAY $XAUTHORITY; exec cat`)
 	plan.Display = &stepio.DisplayOffer{Cookie: []byte("sixteen byte key")}
-	c := r.srun(r.step(r.hold(), 1), plan)
+	s := r.step(r.hold(), 1)
+	c := r.srun(s, plan)
 	go stepio.NewDisplays(c.Stream).Serve(func() (io.ReadWriteCloser, error) {
 		near, server := net.Pipe()
 		go func() { _, _ = io.Copy(server, server) }()
@@ -174,7 +175,8 @@ func TestDisplayReachesTheCommand(t *testing.T) {
 	must(io.WriteString(client, "window"))
 	r.wantEqual(string(must(io.ReadAll(io.LimitReader(client, 6)))), "window")
 	c.send(input("", true))
-	if c.succeed(); exists(authority) {
+	c.succeed()
+	if r.awaitStep(s); exists(authority) {
 		t.Error("the cookie outlived the step")
 	}
 }

@@ -216,10 +216,17 @@ func (p *plumber) start() {
 	p.step.pumps = p.pumps
 	p.step.writers.Go(func() {
 		pumping.Wait()
-		for _, log := range p.logs {
-			_ = log.file.Close()
-		}
+		p.close()
 	})
+}
+
+func (p *plumber) close() {
+	for _, pump := range p.pumps {
+		_ = pump.source.Close() // one that has run has closed it
+	}
+	for _, log := range p.logs {
+		_ = log.file.Close()
+	}
 }
 
 // newPipe returns one end of a pipe, as it is, for a task, and the other for the poller.

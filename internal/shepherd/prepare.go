@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"quad/internal/cgroup"
 	"quad/internal/jobenv"
 	"quad/internal/mpi"
 	"quad/internal/mpi/mpikind"
@@ -37,16 +38,36 @@ func (s *shepherd) prepare(r *run) {
 	if len(tasks) > 0 {
 		st.errorFile = tasks[0].errorFile
 	}
-	pipes.start()
-	switch {
-	case st.result != nil: // it was ended meanwhile
+	if st.result != nil { // it was ended meanwhile
+		pipes.close()
 		st.release()
+		return
+	}
+	switch pipes.start(); {
 	case err != nil:
 		r.failLaunch(fmt.Errorf("on node %s, %w", r.Node, err))
 	case r.stop == nil:
 		st.tasks, st.ready, st.unfinished, r.started = tasks, slices.Clone(tasks), len(tasks), true
 		st.input.open()
 	}
+}
+
+// confine makes a step's cgroup beneath its job's, whose limits then bind it too.
+func (s *shepherd) confine(r *run) error {
+	st := r.step
+	if len(st.setting.Cgroups) == 0 {
+		return nil
+	}
+	group := cgroup.NewStep(st.setting.Cgroups, r.Step.Number())
+	s.ledger.StepCgroups = group.Path()
+	if err := s.save(); err != nil {
+		return err
+	}
+	if err := group.Begin(r.Grant.Limits(st.share.Memory<<20, 0)); err != nil {
+		return err
+	}
+	r.group, st.closers = group, append(st.closers, func() { logError(group.Close()) })
+	return nil
 }
 
 // makeTasks does all that touches the user's paths or other nodes, and so may

@@ -19,10 +19,8 @@ import (
 )
 
 const (
-	// widePipe is the capacity of a pipe that has been found full.
+	// widePipe is the capacity of a pipe that has been found full, and the most that a task can give one.
 	widePipe = 1 << 20
-	// drainReads is more than it takes to empty any pipe or terminal.
-	drainReads = 2 * widePipe / stepio.MaxChunk
 	// endOfFile is what a terminal takes for it.
 	endOfFile = "\x04"
 )
@@ -55,9 +53,10 @@ func (p *pump) run() {
 	flush := sync.OnceFunc(func() { close(p.flushed) })
 	raw, _ := p.source.SyscallConn() // fails only for a nil file
 	for open := true; open; {
-		err := raw.Read(func(fd uintptr) (again bool) {
-			again, open = p.carry(int(fd))
-			return again || !open
+		err := raw.Read(func(fd uintptr) bool {
+			var n int
+			n, open = p.carry(int(fd))
+			return n > 0 || !open
 		})
 		if err == nil && open {
 			continue
@@ -72,10 +71,9 @@ func (p *pump) run() {
 // drain writes what is in the pipe now, to the last byte.
 func (p *pump) drain(raw syscall.RawConn) {
 	_ = raw.Control(func(fd uintptr) {
-		for range drainReads {
-			if got, _ := p.carry(int(fd)); !got {
-				return
-			}
+		// A child of the task may go on writing for ever.
+		for total, n := 0, 1; n > 0 && total <= widePipe; total += n {
+			n, _ = p.carry(int(fd))
 		}
 	})
 	p.outlet.Lock()
@@ -87,15 +85,15 @@ func (p *pump) drain(raw syscall.RawConn) {
 	p.write(nil)
 }
 
-// carry reads once, and reports whether it got anything, and whether it may yet.
-func (p *pump) carry(fd int) (got, open bool) {
+// carry reads once, and reports how much it got, and whether more may come.
+func (p *pump) carry(fd int) (got int, open bool) {
 	p.outlet.Lock()
 	defer p.outlet.Unlock()
 	buffer := scratch.Get().(*[stepio.MaxChunk]byte)
 	defer scratch.Put(buffer)
 	n, err := unix.Read(fd, buffer[len(p.partial):])
 	if n <= 0 {
-		return false, errors.Is(err, unix.EAGAIN)
+		return 0, errors.Is(err, unix.EAGAIN)
 	}
 	if n >= stepio.MaxChunk/4 && !p.widened {
 		p.widened = true
@@ -103,13 +101,17 @@ func (p *pump) carry(fd int) (got, open bool) {
 	}
 	data := buffer[:copy(buffer[:], p.partial)+n]
 	end := len(data)
-	if lines := bytes.LastIndexByte(data, '\n') + 1; p.wholeLines && (lines > 0 || len(data) < len(buffer)) {
-		end = lines
+	switch {
+	case !p.wholeLines:
+	case bytes.IndexByte(data, '\n') >= 0: // far quicker than searching all of it backward
+		end = bytes.LastIndexByte(data, '\n') + 1
+	case len(data) < len(buffer):
+		end = 0
 	}
 	if p.partial = append(p.partial[:0], data[end:]...); end > 0 {
 		p.write(bytes.Clone(data[:end]))
 	}
-	return true, true
+	return n, true
 }
 
 // hurry says that the task has ended, though a child of it may still have the pipe.

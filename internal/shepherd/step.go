@@ -203,10 +203,6 @@ func (s *shepherd) deliver(r *run, result *job.Result) {
 	st := r.step
 	st.result, st.giveUpAt, result.EndedAt = result, time.Time{}, time.Now().Unix()
 	st.expire()
-	// While the main thread is away it is still setting up, and clears up when it returns.
-	if !s.away.Load() {
-		st.release()
-	}
 	pumps, finished := st.pumps, &stepio.Message{Finished: &stepio.Finished{Result: result.CloneVT()}}
 	go func() {
 		for _, p := range pumps {
@@ -216,6 +212,10 @@ func (s *shepherd) deliver(r *run, result *job.Result) {
 		st.audience.finish(finished)
 		s.post(r, func() { s.record(result) })
 	}()
+	// While the main thread is away it is still setting up, and clears up when it returns.
+	if !s.away.Load() {
+		st.release()
+	}
 	s.awaitDelivery(r, time.Now())
 }
 

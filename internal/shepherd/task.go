@@ -1,6 +1,7 @@
 package shepherd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -89,20 +90,22 @@ func (s *shepherd) advance(r *run) {
 	}
 	limits, adjust := splitLimits(st.plan.Limits, len(st.tasks))
 	unix.Umask(int(st.plan.Umask))
-	logError(s.limits.with(limits, func() error {
+	limitErr := s.limits.with(limits, func() error {
 		for i, t := range tasks {
 			if startable[t] && failures[i] == nil {
 				failures[i] = st.spawn(r, t, children[i], adjust)
 			}
 		}
 		return nil
-	}))
+	})
 	unix.Umask(ownUmask)
-	s.leaveStep(r)
+	if r.group != nil {
+		logError(r.group.Leave())
+	}
 	st.announceStart()
 	for i, t := range tasks {
-		if startable[t] && failures[i] != nil {
-			st.failStart(r, t, children[i].argv[0], failures[i])
+		if err := cmp.Or(limitErr, failures[i]); startable[t] && err != nil {
+			st.failStart(r, t, children[i].argv[0], err)
 		}
 		delete(startable, t)
 	}

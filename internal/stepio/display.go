@@ -5,6 +5,9 @@ import (
 	"sync"
 )
 
+// maxDisplayClients is what an X server allows by default.
+const maxDisplayClients = 256
+
 // Displays carries X connections over a stream's X11 lane, at either end.
 type Displays struct {
 	stream *Stream
@@ -23,6 +26,10 @@ func NewDisplays(stream *Stream) *Displays {
 func (d *Displays) Add(conn io.ReadWriteCloser) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if len(d.open) >= maxDisplayClients {
+		_ = conn.Close()
+		return
+	}
 	d.latest++
 	_ = d.stream.Post(&Message{Display: &Display{Connection: d.latest}}) // forward finds a stream that is over
 	d.open[d.latest] = conn
