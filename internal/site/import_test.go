@@ -96,6 +96,11 @@ func TestImport(t *testing.T) {
 		conf: "PriorityWeightAge=0\nAccountingStorageEnforce=none",
 		want: `policy = {order = "easy", enforce = []}`,
 	}, {
+		name:    "weights under priority/basic",
+		conf:    "PriorityType=priority/basic\nPriorityWeightAge=5",
+		want:    `policy.order = "easy"`,
+		omitted: []string{"PriorityWeightAge=5 (priority/basic has no weights)"},
+	}, {
 		name: "preemption and billing",
 		conf: "PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE\nNodeName=a\nPartitionName=p Nodes=ALL GraceTime=90 QOS=Part AllowQos=a,b\n" +
 			"PartitionName=q Nodes=ALL PreemptMode=OFF TRESBillingWeights=\"CPU=1.0,Mem=0.25G,GRES/gpu=2,GRES/mps=1\"\n" +

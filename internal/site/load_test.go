@@ -172,6 +172,7 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		{`"responsive"`, `"fifo"`, 40, `"fairshare", "easy" or "responsive"`},
 		{`"14d"`, `"0s"`, 41, `or "never"`},
 		{`qos_weight = 10`, `qos_weight = 0`, 42, "every weight is zero"},
+		{`"responsive"`, `"easy"`, 42, "takes no qos_weight"},
 		{`["qos"]`, `["wckeys"]`, 43, "cannot be enforced"},
 		{`admins = ["ada"]`, `licenses = ["matlab:ten"]`, 2, "a name and a count"},
 		{`admins = ["ada"]`, `licenses = ["a:1", "a"]`, 2, "listed twice"},

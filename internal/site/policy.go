@@ -43,11 +43,17 @@ func readPolicy(t *table, s *Settings) {
 	t.close()
 
 	for _, key := range t.known {
-		if _, given := t.values[key]; given && strings.HasSuffix(key, "_weight") && s.Policy.Weights == (sched.Weights{}) {
+		switch _, given := t.values[key]; {
+		case !given:
+		case s.Policy.Order == sched.Easy && (isWeight(key) || key == "backfill_depth"):
+			t.fail(key, `order = "easy" takes no %s; leave it out, or set order = "fairshare"`, key)
+		case isWeight(key) && s.Policy.Weights == (sched.Weights{}):
 			t.fail(key, `every weight is zero; for first in, first out, leave them out and set order = "easy"`)
 		}
 	}
 }
+
+func isWeight(key string) bool { return strings.HasSuffix(key, "_weight") }
 
 func order(raw any) (sched.Order, error) {
 	text, _ := raw.(string)

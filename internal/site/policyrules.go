@@ -2,6 +2,7 @@ package site
 
 import (
 	"errors"
+	"maps"
 	"math"
 	"path/filepath"
 	"slices"
@@ -149,18 +150,17 @@ func billing(value string) (string, error) {
 	return "{" + strings.Join(kept, ", ") + "}", dropped
 }
 
-// settleWeights turns weights that are all zero into what they amount to.
+// settleWeights leaves out weights that count for nothing: under first in, first
+// out, which is also what they amount to if all are zero.
 func (im *importer) settleWeights() {
-	var zeros []string
-	for key, e := range im.policy {
-		if !strings.HasSuffix(key, "_weight") {
-			continue
-		} else if e.value != "0" {
-			return
-		}
-		zeros = append(zeros, key)
+	weights := slices.DeleteFunc(slices.Sorted(maps.Keys(im.policy)), func(key string) bool { return !isWeight(key) })
+	if im.policy["order"].value == "" && slices.ContainsFunc(weights, func(key string) bool { return im.policy[key].value != "0" }) {
+		return
 	}
-	for _, key := range zeros {
+	for _, key := range weights {
+		if e := im.policy[key]; e.value != "0" {
+			im.omitValue(e.from, "priority/basic has no weights")
+		}
 		im.policy["order"] = entry{value: `"easy"`}
 		delete(im.policy, key)
 	}
