@@ -115,7 +115,8 @@ func (b *branch) compare() {
 }
 
 // descend gives out factors from the highest level down. Members that tie share
-// one, and workspaces that tie pool their children.
+// one, as does the best of a workspace that ties with them, and workspaces that
+// tie pool their children.
 func (r *ranking) descend(rivals []*branch) {
 	slices.SortStableFunc(rivals, func(a, b *branch) int { return cmp.Compare(b.Level, a.Level) })
 	for len(rivals) > 0 {
@@ -128,7 +129,7 @@ func (r *ranking) descend(rivals []*branch) {
 				members++
 			}
 		}
-		r.left -= members
 		r.descend(pooled)
+		r.left -= members
 	}
 }

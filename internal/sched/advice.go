@@ -92,7 +92,13 @@ func (s *Scheduler) diagnose(p *partition, asked *job.Shape) *refusal.Refusal {
 			WithHint("use --nodes=%d, with at least as many tasks", p.MinNodes)
 	}
 	shape := asked.CloneVT()
-	fits := func() bool { return newRequest(sel, shape).placeOnEmpty(false) != nil }
+	fits := func() bool {
+		current := sel
+		if shape.GpuMemory != asked.GpuMemory {
+			current, _ = s.selectNodes(p, shape) // fails only where the one above did
+		}
+		return newRequest(current, shape).placeOnEmpty(false) != nil
+	}
 	dials := dialsOf(shape, p)
 	for _, d := range dials {
 		d.set(d.floor)

@@ -1,16 +1,19 @@
 package sched
 
-import "slices"
-
-// firstBudget is how many lanes a search looks at before it changes tack.
-const firstBudget = 128
+// What a search pays, in units of passing over one entry of a class.
+const (
+	lineCost = 10
+	laneCost = 40
+	// glance is what it spends on the first lines before it looks at the classes.
+	glance = 32 * laneCost
+)
 
 // search is a hunt for the first job that can start among those that heed the
 // same plans.
 //
 // Going down the lines finds it soon if many can start, and going through the
-// classes that are not rejected finds it soon if few can. A search does each in
-// turn with a growing budget, and so costs about what the better one does.
+// classes that are not rejected finds it soon if few can. A search gives the
+// first as long as the second would take, so it costs at most twice the better.
 type search struct {
 	level rank
 	// until is the rank to beat.
@@ -29,9 +32,7 @@ func (o *pool) backfill(level, until rank) *start {
 			continue
 		}
 		if q.news.concernsAll() {
-			for budget := firstBudget; !f.byLine(q, budget) && !f.byClass(q, budget); {
-				budget *= 4
-			}
+			f.scan(q)
 		} else {
 			for _, l := range q.news.arrived {
 				f.consider(l)
@@ -62,52 +63,83 @@ func (f *search) consider(l *lane) bool {
 	return st == nil
 }
 
-// byLine reports whether it finished within the budget.
-func (f *search) byLine(q *queue, budget int) bool {
+func (f *search) scan(q *queue) {
+	if f.byLine(q, glance, nil) {
+		return
+	}
+	o, probe := q.partition.pool, trial{level: f.level}
+	open, entries := o.open[:0], 0
+	for _, c := range q.classes {
+		if f.rejects(c) {
+			continue
+		}
+		// That one node has gained room says little for a job that needs several.
+		if c.demand.Nodes > 1 {
+			if _, portions := probe.fit(c, c.shortest, c.shortest); portions == nil {
+				continue
+			}
+		}
+		open, entries = append(open, c), entries+len(c.entries)
+	}
+	if o.open = open; len(open) > 0 && !f.byLine(q, entries, open) {
+		f.byClass(open)
+	}
+}
+
+// rejects reports whether none of a class's jobs can start.
+func (f *search) rejects(c *class) bool { return len(c.entries) == 0 || c.rejects(c.shortest, f.level) }
+
+func (f *search) setOf(classes []*class) (set classSet) {
+	for _, c := range classes {
+		if !f.rejects(c) {
+			set.add(c)
+		}
+	}
+	return set
+}
+
+// byLine reports whether it finished within the budget. Given the classes that
+// are open, it passes over the lines that have none of them.
+func (f *search) byLine(q *queue, budget int, open []*class) bool {
+	wanted := f.setOf(open)
 	q.lines.Scan(func(n *line) bool {
 		if !n.top.before(f.until) {
 			return false
 		}
-		if budget--; !n.stopped() {
-			n.lanes.Scan(func(l *lane) bool {
-				budget--
-				return f.consider(l) && budget >= 0
-			})
+		if budget -= lineCost; open != nil && !n.classes.meets(&wanted) || n.stopped() {
+			return budget >= 0
 		}
-		return budget >= 0
+		var seen classSet
+		whole := true
+		n.lanes.Scan(func(l *lane) bool {
+			seen.add(l.class)
+			budget -= laneCost
+			whole = f.consider(l) && budget >= 0
+			return whole
+		})
+		if whole {
+			n.classes, wanted = seen, f.setOf(open)
+		}
+		return budget >= 0 && (open == nil || wanted != classSet{})
 	})
 	return budget >= 0
 }
 
-// byClass reports whether it finished within the budget.
-func (f *search) byClass(q *queue, budget int) bool {
-	o, probe := q.partition.pool, trial{level: f.level}
-	lanes := o.candidates[:0]
-	for _, c := range q.classes {
-		if c.byNeed.Len() == 0 || c.rejects(c.shortest, f.level) {
-			continue
-		}
-		if _, portions := probe.fit(c, c.shortest, c.shortest); portions == nil {
-			continue
-		}
-		c.byNeed.Scan(func(l *lane) bool {
-			if c.rejects(l.need, f.level) {
-				return false
+func (f *search) byClass(open []*class) {
+	for _, c := range open {
+		outranks := c.queue.tier > f.until.tier
+		for i := 0; i < len(c.entries) && !f.rejects(c); i++ {
+			tooLong, least := c.tooLong, f.until.score
+			if f.level.before(c.rejectedAt) {
+				tooLong = never
 			}
-			if budget--; l.line.inLine && l.rank().before(f.until) {
-				lanes = append(lanes, l)
+			for ; i < len(c.entries); i++ {
+				if e := &c.entries[i]; e.need < tooLong && e.line.inLine && (outranks || e.score+e.line.points >= least) {
+					f.consider(e.lane)
+					outranks = c.queue.tier > f.until.tier
+					break
+				}
 			}
-			return budget >= 0
-		})
-		if o.candidates = lanes; budget < 0 {
-			return false
 		}
 	}
-	slices.SortFunc(lanes, func(a, b *lane) int { return a.rank().compare(b.rank()) })
-	for _, l := range lanes {
-		if !f.consider(l) {
-			break
-		}
-	}
-	return true
 }

@@ -9,6 +9,7 @@ import (
 
 	"quad/internal/job"
 	"quad/internal/node"
+	"quad/internal/workspace"
 )
 
 func uniformSite(nodes int, cpus uint32) Config {
@@ -54,32 +55,85 @@ func mixedSpec(random *rand.Rand) *job.Spec {
 	return ask("", 30*(1+random.Int64N(48)), shape)
 }
 
-// BenchmarkScale times an exit and a submission, with the starts that follow, on
-// 10,000 full nodes that run about 100,000 jobs.
-func BenchmarkScale(b *testing.B) {
-	for _, waiting := range []int{100_000, 1_000_000} {
-		b.Run(fmt.Sprint("waiting=", waiting), func(b *testing.B) {
-			random := rand.New(rand.NewPCG(1, 2))
-			c := newCluster(b, uniformSite(10_000, 64))
-			var running []*job.Job
-			c.onStart = func(j *job.Job, _ *job.Allocation) { running = append(running, j) }
-			for len(c.pending) < waiting {
-				c.submit(mixedSpec(random))
-			}
-			var took []time.Duration
-			for b.Loop() {
-				began := time.Now()
-				at, last := random.IntN(len(running)), len(running)-1
-				j := running[at]
-				running[at], running = running[last], running[:last]
-				c.end(j)
-				c.submit(mixedSpec(random))
-				c.Standing()
-				took = append(took, time.Since(began))
-			}
-			slices.Sort(took)
-			b.ReportMetric(float64(took[len(took)*99/100].Microseconds()), "p99-µs")
-			b.ReportMetric(float64(len(running)), "running")
-		})
+// bigCampus has 5,000 users in 500 labs. One lab in five has a limit on its CPUs
+// and one user in ten on jobs, which bind, and the QOS limits everyone's CPUs.
+func bigCampus(b *testing.B) (Config, []string) {
+	var labs []*workspace.Workspace
+	var users []string
+	for i := range 500 {
+		for range 10 {
+			users = append(users, fmt.Sprint("user", len(users)))
+		}
+		w := lab(fmt.Sprint("lab", i), users[len(users)-10:]...)
+		if i%5 == 0 {
+			w.Terms.Total = &workspace.Limits{Tres: tres{workspace.CPU: 800}}
+		}
+		w.Members[0].Terms.PerUser = &workspace.Limits{Jobs: new(uint32(10))}
+		labs = append(labs, w)
 	}
+	r := records(labs...)
+	r.Qos[0].PerUser = &workspace.Limits{Tres: tres{workspace.CPU: 1000}}
+	return governed(b, uniformSite(10_000, 64), r), users
+}
+
+// BenchmarkScale times an exit and a submission, with the starts that follow, on
+// 10,000 full nodes that run about 100,000 jobs. Ten such pairs come each second.
+func BenchmarkScale(b *testing.B) {
+	shared, users := bigCampus(b)
+	for _, site := range []struct {
+		name string
+		cfg  Config
+	}{{"plain", uniformSite(10_000, 64)}, {"fairshare", shared}} {
+		for _, waiting := range []int{100_000, 1_000_000} {
+			b.Run(fmt.Sprint(site.name, "/waiting=", waiting), func(b *testing.B) { churnAtScale(b, site.cfg, users, waiting) })
+		}
+	}
+}
+
+func churnAtScale(b *testing.B, cfg Config, users []string, waiting int) {
+	random := rand.New(rand.NewPCG(1, 2))
+	draw := func() *job.Spec { return by(users[random.IntN(len(users))], mixedSpec(random)) }
+	c := newCluster(b, cfg)
+	var running []*job.Job
+	c.onStart = func(j *job.Job, _ *job.Allocation) { running = append(running, j) }
+	for len(c.pending) < waiting {
+		c.submit(draw())
+	}
+	var took []time.Duration
+	timed := func(event func()) {
+		began := time.Now()
+		event()
+		c.Standing()
+		took = append(took, time.Since(began))
+	}
+	for i := 0; b.Loop(); i++ {
+		at, last := random.IntN(len(running)), len(running)-1
+		j := running[at]
+		running[at], running = running[last], running[:last]
+		if i%10 == 0 {
+			c.now++
+		}
+		timed(func() { c.end(j) })
+		timed(func() { c.submit(draw()) })
+	}
+	slices.Sort(took)
+	b.ReportMetric(float64(took[len(took)*99/100].Microseconds()), "p99-µs")
+	b.ReportMetric(float64(len(running)), "running")
+}
+
+// BenchmarkStarts times filling 10,000 idle nodes from a long queue.
+func BenchmarkStarts(b *testing.B) {
+	cfg, users := bigCampus(b)
+	random, starts := rand.New(rand.NewPCG(1, 2)), 0
+	for b.Loop() {
+		b.StopTimer()
+		c := newCluster(b, cfg)
+		for range 300_000 {
+			c.queue(by(users[random.IntN(len(users))], mixedSpec(random)))
+		}
+		b.StartTimer()
+		c.settle()
+		starts += len(c.started)
+	}
+	b.ReportMetric(float64(starts)/b.Elapsed().Seconds(), "starts/s")
 }

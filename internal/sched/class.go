@@ -6,8 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"quad/internal/job"
 	"quad/internal/limit"
 )
@@ -34,8 +32,34 @@ type class struct {
 	index  int // in the queue
 	parked bool
 
-	lanes  map[laneKey]*lane
-	byNeed *btree.BTreeG[*lane] // those that are listed
+	lanes map[laneKey]*lane
+	// entries holds those that are listed, in no order. atShortest of them need the least.
+	entries    []entry
+	atShortest int
+	// bit stands for it in a classSet.
+	bit uint
+}
+
+// entry is what a search must know of a lane, packed so that it can pass over
+// many without visiting them.
+type entry struct {
+	need  int64
+	score float64
+	line  *line
+	lane  *lane
+}
+
+// classSet is a set of classes that may seem to have more in it than it has.
+type classSet [16]uint64
+
+func (s *classSet) add(c *class) { s[c.bit/64%uint(len(s))] |= 1 << (c.bit % 64) }
+
+func (s *classSet) meets(other *classSet) bool {
+	var common uint64
+	for i := range s {
+		common |= s[i] & other[i]
+	}
+	return common != 0
 }
 
 // note is what readers are told of a class.
@@ -77,8 +101,7 @@ func (s *Scheduler) classFor(q *queue, spec *job.Spec) *class {
 	}
 	c := &class{
 		queue: q, key: string(s.key), user: user, index: len(q.classes), shortest: math.MaxInt64, tooLong: math.MaxInt64,
-		lanes:  map[laneKey]*lane{},
-		byNeed: newTree(func(a, b *lane) bool { return a.need < b.need || a.need == b.need && a.serial < b.serial }),
+		lanes: map[laneKey]*lane{}, bit: uint(len(q.classes)),
 	}
 	s.classes[classKey{q, c.key}], q.classes = c, append(q.classes, c)
 	if known, err := s.admitShape(p, shape); err != nil {
@@ -135,17 +158,38 @@ func (s *Scheduler) sortClasses() {
 	s.nodesCame, s.nodesWent = false, false
 }
 
-// list files a lane under a new need, or takes it out.
+// list files a lane under its present key and a new need, or takes it out.
 func (c *class) list(l *lane, listed bool, need int64) {
+	if l.listed && listed && need == l.need {
+		c.entries[l.entry].score = l.key.score
+		return
+	}
 	if l.listed {
-		c.byNeed.Delete(l)
+		last := c.entries[len(c.entries)-1]
+		c.entries[l.entry], last.lane.entry = last, l.entry
+		c.entries = slices.Delete(c.entries, len(c.entries)-1, len(c.entries))
+		if l.need == c.shortest {
+			c.atShortest--
+		}
+	}
+	if c.atShortest == 0 {
+		c.shortest = math.MaxInt64
+		for i := range c.entries {
+			c.measure(c.entries[i].need)
+		}
 	}
 	if l.need = need; listed {
-		c.byNeed.Set(l)
+		l.entry, c.entries = len(c.entries), append(c.entries, entry{need, l.key.score, l.line, l})
+		c.measure(need)
 	}
-	c.shortest = math.MaxInt64
-	if first, ok := c.byNeed.Min(); ok {
-		c.shortest = first.need
+}
+
+func (c *class) measure(need int64) {
+	if need < c.shortest {
+		c.shortest, c.atShortest = need, 0
+	}
+	if need == c.shortest {
+		c.atShortest++
 	}
 }
 

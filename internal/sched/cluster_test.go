@@ -52,12 +52,19 @@ type cluster struct {
 	now              int64
 	lastID           job.ID
 	pending, started map[job.ID]*job.Job
+	// stopping holds when each victim will be gone.
+	stopping map[job.ID]int64
 	// onStart sees each decision before it takes effect.
 	onStart func(*job.Job, *job.Allocation)
 }
 
 func newCluster(t fataler, cfg Config) *cluster {
-	return &cluster{Scheduler: New(cfg), t: t, cfg: cfg, now: 1_000_000, pending: map[job.ID]*job.Job{}, started: map[job.ID]*job.Job{}}
+	c := &cluster{
+		Scheduler: New(cfg), t: t, cfg: cfg, now: 1_000_000,
+		pending: map[job.ID]*job.Job{}, started: map[job.ID]*job.Job{}, stopping: map[job.ID]int64{},
+	}
+	c.Advance(c.now)
+	return c
 }
 
 // ask returns a spec for some minutes in a list of partitions.
@@ -75,7 +82,8 @@ func (c *cluster) queue(spec *job.Spec) *job.Job {
 		c.t.Fatalf("refused: %v", err)
 	}
 	c.lastID++
-	j := &job.Job{Id: c.lastID, Spec: spec}
+	j := &job.Job{Id: c.lastID, Spec: spec, EligibleAt: c.now}
+	c.Track(nil, j)
 	c.pending[j.Id] = j
 	c.Enqueue(j)
 	return j
@@ -99,11 +107,16 @@ func (c *cluster) settle() {
 		c.Occupy(j, c.now)
 		c.Dequeue(id)
 	}
+	for _, p := range c.Preemptions() {
+		c.stopping[p.Victim] = c.now + c.partitionNamed[c.started[p.Victim].Allocation.Partition].GraceTime
+	}
 }
 
 func (c *cluster) end(j *job.Job) {
 	delete(c.started, j.Id)
 	delete(c.pending, j.Id)
+	delete(c.stopping, j.Id)
+	c.Track(j, nil)
 	c.Release(j.Id)
 	c.Dequeue(j.Id)
 	c.settle()

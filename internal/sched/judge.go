@@ -87,7 +87,7 @@ func (s *Scheduler) review() {
 		return
 	}
 	slices.Sort(s.taught)
-	lanes := s.candidates[:0]
+	lanes := s.lanes[:0]
 	for _, uid := range slices.Compact(s.taught) {
 		for _, a := range s.accountsOf[uid] {
 			for _, n := range a.lines {
@@ -101,7 +101,7 @@ func (s *Scheduler) review() {
 	for _, l := range lanes {
 		l.refresh()
 	}
-	s.taught, s.candidates = s.taught[:0], lanes
+	s.taught, s.lanes = s.taught[:0], lanes
 	for l, ok := s.reviews.Min(); ok && l.reviewAt <= s.now; l, ok = s.reviews.Min() {
 		l.refresh()
 	}

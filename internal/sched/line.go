@@ -21,6 +21,8 @@ type line struct {
 	// lanes holds those that are listed, in order; size counts them all.
 	lanes *btree.BTreeG[*lane]
 	size  int
+	// classes has at least those of the listed lanes.
+	classes classSet
 
 	// inLine says that it is among its queue's lines, under top.
 	inLine bool
@@ -183,6 +185,7 @@ type lane struct {
 	boost       float64
 	reviewAt    int64
 	serial      uint64
+	entry       int // in the class
 	// spots counts its jobs, and jobs those that are not withdrawn.
 	spots, jobs int32
 
@@ -294,10 +297,8 @@ func (l *lane) refresh() {
 	if l.key = key; listed {
 		n.lanes.Set(l)
 	}
-	if listed != l.listed || need != l.need {
-		c.list(l, listed, need)
-	}
-	if !listed {
+	c.list(l, listed, need)
+	if n.classes.add(c); !listed {
 		n.loose = true
 	} else if !l.listed && n.lower(l) {
 		n.sleepsOn = nil

@@ -94,7 +94,11 @@ func (c *class) catchUp() {
 			if c.uses(m) {
 				c.tooLong = math.MaxInt64
 			}
-		case m.yielding > 0 || has.cpus >= c.least.cpus && has.memory >= c.least.memory && has.gpus >= c.least.gpus:
+		case m.yielding == 0 && (has.cpus < c.least.cpus || has.memory < c.least.memory || has.gpus < c.least.gpus):
+		case c.minNodes > 1 && c.tooFewVacancies() && !c.queue.hasPrey():
+			c.tooLong, c.rejectedAt = 0, firstRank
+			return
+		default:
 			c.tooLong = max(c.tooLong, c.shortest) // nothing is known of shorter jobs any more
 			if v := c.viewNow(c.rejectedAt, 0, c.tooLong, seesNoPrey); v.offer(m).machine != nil {
 				c.tooLong = math.MaxInt64

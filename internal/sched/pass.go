@@ -1,6 +1,8 @@
 package sched
 
 import (
+	"slices"
+
 	"quad/internal/job"
 	"quad/internal/timespec"
 )
@@ -154,7 +156,7 @@ func (t *trial) fit(c *class, span, need int64) (view, []portion) {
 		v.limit = span
 		return v, portions
 	}
-	for sight := seesAll; sight <= widest; sight += seesNoPrey {
+	for _, sight := range slices.Compact([]sight{seesAll, widest}) {
 		for limit := span; limit > 0; limit = o.shorten(need, limit) {
 			if v = c.viewNow(t.level, t.self, limit, sight); sight != seesAll {
 				v.window.Until += o.grace

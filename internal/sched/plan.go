@@ -13,6 +13,10 @@ import (
 // little, at the price of a plan that may be later than it could be.
 const eagerTries = 64
 
+// manyEnds is how many bookings a search sees end at one instant before it asks
+// whether those are enough, as a whole array may end together.
+const manyEnds = 128
+
 // plan is the earliest start of a head. It counts on preempting what it may.
 //
 // Its view is a cursor on the timeline, which rests just before the start, and
@@ -142,6 +146,12 @@ func (pl *plan) lookAtEnds(after, through int64) {
 func (pl *plan) seek(to int64) {
 	from := pl.window.From
 	pl.window = pl.windowAt(to)
+	if to < from && len(pl.offers) <= manyEnds { // going back, no machine comes to offer more
+		for m := range pl.offers {
+			pl.look(m)
+		}
+		return
+	}
 	pl.lookAtEnds(min(from, to), max(from, to))
 }
 
@@ -182,7 +192,12 @@ func (pl *plan) search() []portion {
 			pl.window = pl.windowAt(b.Until)
 		}
 		pl.lookAtParts(b)
-		ends++
+		if ends++; ends%manyEnds == 0 && tries < eagerTries && pl.hopeful() {
+			if portions := pl.layOut(); portions != nil {
+				return portions
+			}
+			tries++
+		}
 	}
 	if pl.window.From >= pl.at() || !pl.hopeful() {
 		return nil

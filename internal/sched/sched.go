@@ -57,9 +57,10 @@ type Scheduler struct {
 	preemptions []Preemption
 
 	// Scratch.
-	key        []byte
-	shortlist  []head
-	candidates []*lane
+	key       []byte
+	shortlist []head
+	open      []*class
+	lanes     []*lane
 }
 
 // New returns a scheduler with no jobs.

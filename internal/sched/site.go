@@ -74,9 +74,14 @@ type kind struct {
 
 	up     []*machine // in order
 	vacant *btree.BTreeG[vacancy]
+	// roomy counts, for each number of CPUs, the vacancies that have more.
+	roomy [mostRoomy]int32
 	// hosts holds the machines with jobs that may be preempted.
 	hosts *btree.BTreeG[*machine]
 }
+
+// mostRoomy is the most free CPUs that a kind tells apart when it counts vacancies.
+const mostRoomy = 64
 
 // gpuSize is a kind's GPUs that have the same memory.
 type gpuSize struct {
@@ -214,6 +219,12 @@ func (m *machine) relist() {
 	}
 	if v == m.vacancy {
 		return
+	}
+	for cpus := m.vacancy.cpus; cpus < min(v.cpus, mostRoomy); cpus++ {
+		m.kind.roomy[cpus]++
+	}
+	for cpus := v.cpus; cpus < min(m.vacancy.cpus, mostRoomy); cpus++ {
+		m.kind.roomy[cpus]--
 	}
 	if m.vacant() {
 		m.kind.vacant.Delete(m.vacancy)

@@ -197,9 +197,22 @@ func (v *view) vacancies(k *kind) iter.Seq[offer] {
 	}
 }
 
+// tooFewVacancies is a quick test that the job cannot start without preempting.
+func (r *request) tooFewVacancies() bool {
+	var nodes int64
+	for _, k := range r.partition.kinds {
+		cpus := r.least.cpus
+		if r.exclusive {
+			cpus = k.cpus
+		}
+		nodes += int64(k.roomy[min(max(cpus, 1), mostRoomy)-1])
+	}
+	return nodes < r.minNodes
+}
+
 // place lays out a job that begins now, or returns nil.
 func (v *view) place() []portion {
-	if !v.licensed() {
+	if v.sight == seesAll && v.class.tooFewVacancies() || !v.licensed() {
 		return nil
 	}
 	return v.class.place(v.vacancies)

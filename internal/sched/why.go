@@ -7,6 +7,7 @@ import (
 
 	"quad/internal/hostlist"
 	"quad/internal/job"
+	"quad/internal/limit"
 	"quad/internal/resource"
 	"quad/internal/timeline"
 	"quad/internal/timespec"
@@ -24,6 +25,11 @@ func Why(cfg Config, running, waiting []*job.Job, j *job.Job, now int64) *why.An
 	}
 	f.Enqueue(f.waiting[j.Id]) // even if it has a begin time
 	answer, st := &why.Answer{}, f.Standing()
+	for _, c := range f.condos {
+		if len(c.queue.heads) > 0 {
+			c.hold(now)
+		}
+	}
 	for _, name := range j.Spec.Partitions {
 		p := f.partitionNamed[name]
 		if p == nil {
@@ -175,6 +181,11 @@ func (e *explainer) describeRoom() {
 	default:
 		e.describeShortage(&bare)
 	}
+	for _, owner := range e.condos {
+		if owner.holding && owner != c.queue.condo && slices.ContainsFunc(owner.claimed, c.allows) {
+			e.add(job.Reason_Priority, "jobs of condo %q are waiting, and %s kept for them", owner.Name, counted(int64(len(owner.claimed)), "node is", "nodes are"))
+		}
+	}
 	if e.first != nil {
 		e.add(job.Reason_Priority, "%s ahead of it in partition %q, starting with job %s of %s", counted(int64(e.place-1), "job is", "jobs are"),
 			e.partition.Name, e.first.Label(), cmp.Or(e.first.Spec.User, "another user"))
@@ -227,28 +238,24 @@ func (e *explainer) describeKept() {
 	c, o := e.lane.class, e.partition.pool
 	o.planAhead(e.rank, e.now)
 	v := c.viewNow(e.rank, e.job.Id, e.lane.need, seesAll)
-	if c.place(v.vacancies) != nil {
-		for _, h := range o.heads {
-			if h.queue().condo != nil && h.rank.id != e.job.Id {
-				e.add(job.Reason_Priority, "the owners of condo %q have jobs waiting, for which nodes are kept", h.queue().condo.Name)
-			}
-		}
+	if portions := v.place(); portions != nil {
+		e.describeExcess(e.demandOf(c.shape, c.allocate(portions, 0)))
 		return
 	}
 	bare := c.viewNow(firstRank, 0, 0, seesAll)
 	inTheWay := func(b *booking) bool {
 		return b != nil && b.From < v.window.Until && v.heeds(&b.Tag) && slices.ContainsFunc(b.Parts, func(part timeline.Part) bool {
 			m := o.slots[part.Node]
-			return !m.license && bare.offer(m).machine != nil
+			return c.uses(m) || !m.license && bare.offer(m).machine != nil
 		})
 	}
 	const tooLong = "there is room now, but its time limit, %s, runs past %s, %s from now, when "
-	limit := timespec.Long(e.lane.need)
+	asked := timespec.Long(e.lane.need)
 	for _, h := range o.heads {
 		if h.plan != nil && inTheWay(h.plan.booking) {
 			label := e.queued[h.rank.id].job.Label()
 			if at := h.plan.at(); at < forever {
-				e.add(job.Reason_Priority, tooLong+"job %s is planned to start there", limit, timespec.Format(at), timespec.Long(at-e.now), label)
+				e.add(job.Reason_Priority, tooLong+"job %s is planned to start there", asked, timespec.Format(at), timespec.Long(at-e.now), label)
 			} else {
 				e.add(job.Reason_Priority, "there is room now, but it has no time limit, and job %s waits for those nodes", label)
 			}
@@ -256,7 +263,19 @@ func (e *explainer) describeKept() {
 	}
 	for _, h := range e.reserved {
 		if b := h.booking; h.pool == o && b.From > e.now && inTheWay(b) {
-			e.add(job.Reason_ReqNodeNotAvail, tooLong+"the reservation %q begins", limit, timespec.Format(b.From), timespec.Long(b.From-e.now), b.Tag.reservation.Name)
+			e.add(job.Reason_ReqNodeNotAvail, tooLong+"the reservation %q begins", asked, timespec.Format(b.From), timespec.Long(b.From-e.now), b.Tag.reservation.Name)
+		}
+	}
+}
+
+// describeExcess names the limits that the job would pass with what it would be
+// given now, which may be more than the least that it needs.
+func (e *explainer) describeExcess(given *limit.Demand) {
+	a, need := e.lane.line.account, e.lane.shortest()
+	for _, r := range slices.Concat(a.rules.Each, a.rules.Running) {
+		used, take := e.meter.Readings().Used(&r), r.Take(given, need)
+		if r.Allows(used, r.Take(e.lane.class.demand, need)) && !r.Allows(used, take) {
+			e.add(r.Reason(), "on the nodes that have room, %s", r.Describe(used, take))
 		}
 	}
 }
