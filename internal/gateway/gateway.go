@@ -133,8 +133,9 @@ func (g *gateway) renew(ctx context.Context) {
 // hangs up, and the caller tries again as it would after a restart of the controller.
 func (g *gateway) forward(socket net.Conn) {
 	current := g.state.Load()
-	if refused, final := errors.AsType[*refusal.Refusal](current.fault); final {
+	if refused, ok := errors.AsType[*refusal.Refusal](current.fault); ok {
 		refuse(socket, refused)
+		return
 	}
 	peer, err := auth.PeerOf(socket.(*net.UnixConn))
 	if err != nil || current.session == nil {
@@ -146,7 +147,7 @@ func (g *gateway) forward(socket net.Conn) {
 		if user, err := g.accounts.UserByID(peer.UID); err == nil {
 			voucher.User = user.Name
 		} else if !errors.Is(err, account.ErrUnknown) {
-			refuse(socket, refusal.From(err))
+			refuse(socket, refusal.New(refusal.Code_Unreachable, "this machine cannot tell who you are: %v", err).WithHint("try again, or tell an administrator"))
 			return
 		}
 	}
@@ -158,10 +159,13 @@ func (g *gateway) forward(socket net.Conn) {
 	link.Splice(socket, stream)
 }
 
-// refuse answers a caller's first call.
+// refuse answers a caller's first call. A fault that may pass is kept from the
+// commands that follow a job, which would give it up, and instead wait.
 func refuse(socket net.Conn, r *refusal.Refusal) {
 	conn := wire.NewConn(socket)
-	if _, err := conn.Accept(); err == nil && conn.Discard() == nil {
+	route, err := conn.Accept()
+	follows := route == string(api.FollowJob) || route == string(api.RunStep) || route == string(api.WatchJob)
+	if err == nil && conn.Discard() == nil && (!follows || r.Code != refusal.Code_Unreachable) {
 		_ = conn.Refuse(r)
 	}
 }

@@ -151,7 +151,7 @@ func checkClock(visit *link.Visit) error {
 	if skew.Abs() <= maxSkew {
 		return nil
 	}
-	return refusal.New(refusal.Code_Denied, "%s, and may differ by %v at most", link.DescribeSkew("the machine", skew), maxSkew).WithHint(link.SkewRemedy)
+	return refusal.New(refusal.Code_Unreachable, "%s, and may differ by %v at most", link.DescribeSkew("the machine", skew), maxSkew).WithHint(link.SkewRemedy)
 }
 
 // note changes what is known of a member's last greeting.
