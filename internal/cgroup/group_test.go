@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// hog holds a line of 200 MB in memory.
-	hog      = "head -c 200000000 /dev/zero | tail -n 1 >/dev/null; echo $?"
+	// hog fills 200 MiB of memory.
+	hog      = "dd if=/dev/zero of=/dev/null bs=200M count=1; echo $?"
 	showCPUs = "grep Cpus_allowed_list /proc/self/status | cut -f2"
 )
 
