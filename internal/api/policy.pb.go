@@ -398,7 +398,7 @@ func (x *JobPriority) GetFactors() []*why.Factors {
 // and have no full stop, and may hold users' text.
 type Explanation struct {
 	unknownFields []byte
-	// The latest attempt, with its shape and details.
+	// The latest attempt, with its shape, launch and details.
 	Job *job.Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	Now int64    `protobuf:"varint,2,opt,name=now,proto3" json:"now,omitempty"`
 	// Set for a job that waits. Its holds, dependencies, begin time and throttle

@@ -122,7 +122,7 @@ func nodeFailure(j *job.Job, format string, args ...any) *job.Stop {
 	return &job.Stop{
 		State:   job.State_NODE_FAIL,
 		Message: fmt.Sprintf(format, args...),
-		Requeue: mayRequeue(j) && j.Attempt < maxAutomaticRequeues,
+		Requeue: mayRequeue(j) && j.NodeFailures < maxAutomaticRequeues,
 	}
 }
 
@@ -159,8 +159,12 @@ func (c *Cluster) finish(j *job.Job) {
 }
 
 func (c *Cluster) nextAttempt(j *job.Job, hold job.Hold) *job.Job {
-	return &job.Job{
-		Id: j.Id, Attempt: j.Attempt + 1, Spec: j.Spec, Hold: hold,
+	next := &job.Job{
+		Id: j.Id, Attempt: j.Attempt + 1, Spec: j.Spec, Hold: hold, NodeFailures: j.NodeFailures,
 		ArrayId: j.ArrayId, ArrayTask: j.ArrayTask, SubmittedAt: c.now,
 	}
+	if j.State == job.State_NODE_FAIL {
+		next.NodeFailures++
+	}
+	return next
 }

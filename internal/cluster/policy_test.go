@@ -229,6 +229,20 @@ func TestPreemptionEndsAJobThatMayNotRunAgain(t *testing.T) {
 	}
 }
 
+func TestOnlyNodeFailuresUseUpAJobsRequeues(t *testing.T) {
+	c := simtest.New(t, "n1 cpus=1", tiers)
+	low := c.Submit("user1", "-p spare")
+	for range 6 {
+		c.Exit(0, c.Submit("user2", ""))
+	}
+	for range 5 {
+		c.Reboot("n1")
+	}
+	c.Want(low, "RUNNING")
+	c.Reboot("n1")
+	c.Want(low, "NODE_FAIL")
+}
+
 func TestLicencesAreCountedAndFollowTheSettings(t *testing.T) {
 	c := simtest.New(t, "n1 cpus=4", "\nlicenses = ['matlab:3']")
 	c.Submit("user1", "-L matlab:2")

@@ -628,6 +628,8 @@ type Job struct {
 	Result *Result `protobuf:"bytes,20,opt,name=result,proto3" json:"result,omitempty"`
 	// Another attempt followed this one.
 	Superseded bool `protobuf:"varint,25,opt,name=superseded,proto3" json:"superseded,omitempty"`
+	// How many earlier attempts a node's failure ended.
+	NodeFailures uint32 `protobuf:"varint,33,opt,name=node_failures,json=nodeFailures,proto3" json:"nodeFailures,omitempty"`
 	// The indexes of the shares whose nodes have nothing of the job left. It ends
 	// when that is true of all.
 	ClosedShares []uint32 `protobuf:"varint,26,rep,packed,name=closed_shares,json=closedShares,proto3" json:"closedShares,omitempty"`
@@ -803,6 +805,13 @@ func (x *Job) GetSuperseded() bool {
 		return x.Superseded
 	}
 	return false
+}
+
+func (x *Job) GetNodeFailures() uint32 {
+	if x != nil {
+		return x.NodeFailures
+	}
+	return 0
 }
 
 func (x *Job) GetClosedShares() []uint32 {
@@ -1435,6 +1444,7 @@ func (m *Job) CloneVT() *Job {
 	r.Stop = m.Stop.CloneVT()
 	r.Result = m.Result.CloneVT()
 	r.Superseded = m.Superseded
+	r.NodeFailures = m.NodeFailures
 	r.StepCount = m.StepCount
 	r.StepResults = m.StepResults.CloneVT()
 	r.Priority = m.Priority
@@ -1790,6 +1800,9 @@ func (this *Job) EqualVT(that *Job) bool {
 		return false
 	}
 	if this.Maintenance != that.Maintenance {
+		return false
+	}
+	if this.NodeFailures != that.NodeFailures {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -2428,6 +2441,11 @@ func (x *Job) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("maintenance")
 		s.WriteString(x.Maintenance)
 	}
+	if x.NodeFailures != 0 || s.HasField("nodeFailures") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("nodeFailures")
+		s.WriteUint32(x.NodeFailures)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -2597,6 +2615,9 @@ func (x *Job) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "maintenance":
 			s.AddField("maintenance")
 			x.Maintenance = s.ReadString()
+		case "node_failures", "nodeFailures":
+			s.AddField("node_failures")
+			x.NodeFailures = s.ReadUint32()
 		}
 	})
 }
@@ -3473,6 +3494,13 @@ func (m *Job) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.NodeFailures != 0 {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.NodeFailures))
+		i--
+		dAtA[i] = 0x2
+		i--
+		dAtA[i] = 0x88
 	}
 	if len(m.Maintenance) > 0 {
 		i -= len(m.Maintenance)
@@ -4501,6 +4529,9 @@ func (m *Job) SizeVT() (n int) {
 	if l > 0 {
 		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
+	if m.NodeFailures != 0 {
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.NodeFailures))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -5338,6 +5369,15 @@ func (m *Job) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Maintenance = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
+		case 33:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field NodeFailures", wireType)
+			}
+			m.NodeFailures = 0
+			m.NodeFailures, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])

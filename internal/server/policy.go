@@ -11,13 +11,13 @@ import (
 func policyRoutes(c *controller.Controller) []*route {
 	return []*route{
 		unary(api.GetRecords, auth.Reader, c.GetRecords),
-		unary(api.ChangeRecords, auth.User, c.ChangeRecords),
+		unary(api.ChangeRecords, auth.Delegate, c.ChangeRecords),
 		unary(api.GetShares, auth.Reader, c.GetShares),
 		stream(api.ListPriorities, auth.Reader, c.ListPriorities),
 		unary(api.Why, auth.Reader, c.Why),
 		unary(api.SumUsage, auth.Reader, c.SumUsage),
 		unary(api.GetCondoReport, auth.Reader, c.GetCondoReport),
 		unary(api.GetStatistics, auth.Reader, c.GetStatistics),
-		unary(api.ResetStatistics, auth.User, c.ResetStatistics),
+		unary(api.ResetStatistics, auth.Delegate, c.ResetStatistics),
 	}
 }
