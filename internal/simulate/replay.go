@@ -7,8 +7,10 @@ package simulate
 import (
 	"cmp"
 	"container/heap"
+	"fmt"
 	"math"
 	"sort"
+	"strings"
 
 	"quad/internal/api"
 	"quad/internal/cluster"
@@ -17,6 +19,7 @@ import (
 	"quad/internal/site"
 	"quad/internal/timespec"
 	"quad/internal/workload"
+	"quad/internal/workspace"
 )
 
 // epoch is added to the times of a log that counts from zero, which to the core means "never".
@@ -89,7 +92,11 @@ func Replay(s *Site, w *workload.Workload, progress func(arrived int)) ([]Outcom
 }
 
 func (r *replay) boot(settings *site.Settings, w *workload.Workload) error {
-	r.core = cluster.Load(settings, r.site.saved(w), r.now)
+	records := r.site.records(w)
+	if _, err := workspace.NewTree(records); err != nil {
+		return fmt.Errorf("the log's users and accounts: %w", err)
+	}
+	r.core = cluster.Load(settings, cluster.Saved{Records: cluster.Records{Records: records}}, r.now)
 	for _, n := range settings.Nodes {
 		hello := &api.Hello{Node: n.Name, Agent: &node.Agent{Detected: r.site.Detected[n.Name]}}
 		if err := r.core.Greet(&api.Report{Hello: hello}); err != nil {
@@ -108,7 +115,7 @@ func (r *replay) submit(index int, j *workload.Job) {
 		uid = uint32(len(r.users) + 1)
 		r.users[j.User] = uid
 	}
-	spec := &job.Spec{TimeLimit: min(j.Limit, timespec.Unlimited), Account: j.Account, Launch: &job.Launch{WorkDir: "/"}}
+	spec := &job.Spec{TimeLimit: min(j.Limit, timespec.Unlimited), Account: strings.ToLower(j.Account), Launch: &job.Launch{WorkDir: "/"}}
 	r.site.describe(spec, j)
 	caller := cluster.Caller{UID: uid, User: cmp.Or(j.User, "unknown"), Admin: true}
 	reply, err := r.core.Submit(caller, &api.SubmitRequest{Spec: spec}, cluster.Past{})

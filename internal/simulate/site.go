@@ -1,15 +1,17 @@
 package simulate
 
 import (
+	"cmp"
 	"math"
 	"slices"
+	"strings"
 
-	"quad/internal/cluster"
 	"quad/internal/job"
 	"quad/internal/node"
 	"quad/internal/sched"
 	"quad/internal/site"
 	"quad/internal/workload"
+	"quad/internal/workspace"
 )
 
 // Site is the cluster that a workload is replayed on.
@@ -60,7 +62,35 @@ func (s *Site) CPUs() (total uint64) {
 	return total
 }
 
-func (s *Site) saved(*workload.Workload) cluster.Saved { return cluster.Saved{} }
+// records gives each account of a log, and each user within it, an equal share.
+// A log with no accounts is from a site that kept none, and gets them only so
+// that fair share has something to go by.
+func (s *Site) records(w *workload.Workload) *workspace.Records {
+	records := workspace.Initial()
+	if s.Settings.Policy.Order != sched.FairShare && !slices.ContainsFunc(w.Jobs, func(j workload.Job) bool { return j.Account != "" }) {
+		return records
+	}
+	spaces, members := map[string]*workspace.Workspace{workspace.Root: records.Workspaces[0]}, map[workspace.Association]bool{}
+	users := map[string]bool{workspace.Root: true}
+	members[workspace.Association{Workspace: workspace.Root, User: workspace.Root}] = true
+	for _, j := range w.Jobs {
+		member := workspace.Association{Workspace: cmp.Or(strings.ToLower(j.Account), workspace.Root), User: j.User}
+		if j.User == "" || members[member] {
+			continue
+		}
+		members[member] = true
+		space := spaces[member.Workspace]
+		if space == nil {
+			space = &workspace.Workspace{Id: member.Workspace, Parent: workspace.Root}
+			spaces[space.Id], records.Workspaces = space, append(records.Workspaces, space)
+		}
+		space.Members = append(space.Members, &workspace.Member{User: j.User})
+		if !users[j.User] {
+			users[j.User], records.Users = true, append(records.Users, &workspace.User{Name: j.User, DefaultWorkspace: space.Id})
+		}
+	}
+	return records
+}
 
 // describe fills in the request that would have given a job what it had.
 func (s *Site) describe(spec *job.Spec, j *workload.Job) {
