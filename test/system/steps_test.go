@@ -10,9 +10,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+
+	"quad/internal/home"
 )
 
 // dialogue is a running command, and both ends of its streams.
@@ -39,9 +42,9 @@ func (c *cluster) converse(cmd *exec.Cmd) *dialogue {
 }
 
 func (d *dialogue) line() string {
-	d.Helper()
 	line, err := d.out.ReadString('\n')
 	if err != nil {
+		d.Helper()
 		d.Fatalf("%v, and then status %d\n%s", err, d.status(), &d.stderr)
 	}
 	return strings.TrimSpace(line)
@@ -145,6 +148,37 @@ func TestStepOutlastsTheDaemons(t *testing.T) {
 	c.want(c.quad("sacct", "-nP", "-j", id, "-o", "state,exitcode"), "FAILED|3:0\nFAILED|3:0")
 }
 
+func TestRelayedStreamsResume(t *testing.T) {
+	c := start(t, twoNodes)
+	// A folder with the controller's socket and no doors is what a login node has.
+	login := home.Dir(t.TempDir())
+	c.must(os.Symlink(c.home.Socket(), login.Socket()))
+	cmd := c.command("srun", "-N2", "-o1", "cat")
+	cmd.Env = append(cmd.Env, home.Variable+"="+string(login))
+	d := c.converse(cmd)
+	const lines = 1_500_000
+	victims := map[int]string{100_000: "", 700_000: "n2"}
+	go func() {
+		defer d.in.Close()
+		in := bufio.NewWriter(d.in)
+		defer in.Flush()
+		for i := range lines {
+			fmt.Fprintln(in, i)
+		}
+	}()
+	for i := range lines {
+		if line := d.line(); line != strconv.Itoa(i) {
+			t.Fatalf("line %d is %q", i, line)
+		}
+		if victim, due := victims[i]; due {
+			c.kill(victim)
+			c.quad("up")
+		}
+	}
+	c.want(fmt.Sprint(d.status()), "0")
+	c.awaitEmptyQueue()
+}
+
 func TestStepsInARowNeverWait(t *testing.T) {
 	c := start(t, twoNodes)
 	c.want(c.quad("salloc", "-N2", "sh", "-c", "for i in $(seq 30); do quad srun true 2>&1; done"), "")
@@ -216,7 +250,7 @@ func (c *cluster) outside(program string, args ...string) *exec.Cmd {
 
 func TestShellIsAnSSHProxy(t *testing.T) {
 	needPrograms(t, "/usr/sbin/sshd", "ssh", "ssh-keygen")
-	if os.Geteuid() == 0 {
+	if _, err := os.Stat("/run/sshd"); err != nil && os.Geteuid() == 0 {
 		t.Skip("root's sshd needs a folder in /run")
 	}
 	c := start(t, twoNodes)

@@ -15,7 +15,7 @@ import (
 type Allocation struct {
 	Job     *job.Job
 	Cluster string
-	// Queued is how long the job waited, if that was long enough to be announced.
+	// Queued is how long the job waited.
 	Queued time.Duration
 	// Changes has each later record of the job, and is closed after the last.
 	Changes <-chan *job.Job
@@ -71,10 +71,15 @@ func (c *Caller) Allocate(request *api.SubmitRequest) (*Allocation, error) {
 
 var errUnfollowed = errors.New("the controller stopped reporting on the job")
 
+// handover is how long the job before this one may take to leave its nodes. A wait
+// for that is not worth a word.
+const handover = 30 * time.Millisecond
+
 // await returns once the job runs.
 func (a *Allocation) await() error {
 	c, since := a.caller, time.Now()
 	deadline, told := c.deadline(), job.Reason_None
+	var lasting <-chan time.Time
 	for {
 		select {
 		case j, open := <-a.Changes:
@@ -82,14 +87,16 @@ func (a *Allocation) await() error {
 			case !open:
 				return errUnfollowed
 			case j.State == job.State_RUNNING:
-				if told != job.Reason_None {
-					a.Queued = time.Since(since)
+				if a.Queued = time.Since(since); told != job.Reason_None {
 					c.Say("job %d has been allocated resources", a.id)
 				}
 				return nil
 			case j.State.Ended():
 				return fmt.Errorf("Job allocation %d has been revoked: %s", a.id, Ending(j))
-			case j.State == job.State_PENDING && j.Reason != told && j.Reason != job.Reason_None:
+			}
+			lasting = time.After(handover)
+		case <-lasting:
+			if j := a.Job; j.State == job.State_PENDING && j.Reason != told && j.Reason != job.Reason_None {
 				if told == job.Reason_None {
 					c.Say("job %d queued and waiting for resources", a.id)
 				}

@@ -27,6 +27,7 @@ func (s *session) feed() {
 		if end = err != nil; end && !errors.Is(err, io.EOF) {
 			s.trace("the input ends here: %v", err) // as under nohup, which leaves it unreadable
 		}
+		s.carry(size)
 		// Whoever attaches leaves the input open for the command that launched the step.
 		m := &stepio.Message{Input: &stepio.Input{Data: slices.Clone(buffer[:size]), End: end && s.Launch != nil}}
 		streams = slices.DeleteFunc(streams, func(stream *stepio.Stream) bool { return stream.Send(m) != nil })

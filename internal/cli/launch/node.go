@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strings"
 	"sync"
 
 	"quad/internal/job"
@@ -93,6 +94,10 @@ func (s *session) launchOn(n *node, stream *stepio.Stream) *stepio.Launch {
 	if !stream.Direct() || len(s.nodes) > 1 {
 		launch.LaunchAddress = s.address()
 	}
+	if pipe := s.passablePipe(); pipe != nil && stream.Direct() {
+		launch.Stdout = &stepio.Route{Kind: stepio.Route_PASSED}
+		stream.Pass(pipe)
+	}
 	if d := s.Display; d != nil && d.offeredTo(n == s.nodes[0], n == s.nodes[len(s.nodes)-1]) {
 		launch.Display = &stepio.DisplayOffer{Cookie: d.offered}
 		go stepio.NewDisplays(stream).Serve(func() (io.ReadWriteCloser, error) {
@@ -115,9 +120,12 @@ func (s *session) receive(n *node, stream *stepio.Stream, lane stepio.Lane) erro
 		case err != nil:
 			return err
 		case m.Output != nil:
+			s.carry(len(m.Output.Data))
 			s.output.write(m.Output)
 		case m.Notice != nil:
-			s.print(m.Notice.Text)
+			for line := range strings.SplitSeq(m.Notice.Text, "\n") {
+				s.print(line)
+			}
 		default:
 			if m.Exit != nil {
 				s.output.endLines(m.Exit.Rank)

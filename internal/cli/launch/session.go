@@ -55,6 +55,7 @@ type session struct {
 	events  chan event
 	output  *output
 	address func() string
+	bulk    sync.Once
 	// newline ends the command's own lines, which in raw mode takes a return too.
 	newline string
 
@@ -200,7 +201,7 @@ func (s *session) exit(n *node, exit *stepio.Exit) {
 	if status == 0 {
 		return
 	}
-	if !s.SilentExits {
+	if !s.SilentExits && (exit.Signal != uint32(syscall.SIGPIPE) || s.passablePipe() == nil) {
 		if n.unreported = append(n.unreported, exit); s.reportDue == nil {
 			s.reportDue = time.After(gatherExits)
 		}

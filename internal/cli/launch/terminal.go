@@ -19,15 +19,13 @@ import (
 // brought to the foreground, of which nothing tells a process that is running.
 const glance = 100 * time.Millisecond
 
-// terminalOf returns the descriptor of a reader or writer that is a terminal.
+// terminalOf returns the descriptor of a reader or writer, and whether it is a terminal.
 func terminalOf[Stream any](stream Stream) (fd int, ok bool) {
 	file, ok := any(stream).(*os.File)
 	if !ok {
 		return -1, false
 	}
-	if raw, err := file.SyscallConn(); err != nil || raw.Control(func(number uintptr) { fd = int(number) }) != nil {
-		return -1, false
-	}
+	fd = int(file.Fd())
 	return fd, term.IsTerminal(fd)
 }
 
