@@ -194,6 +194,10 @@ func TestApptainerSharesTheJobsTemporaryFolder(t *testing.T) {
 }
 
 func TestModulesLoadThroughEveryExport(t *testing.T) {
+	// Without --export=ALL, it is the login shell's profile that defines "module".
+	if entry, _ := exec.Command("getent", "passwd", strconv.Itoa(os.Geteuid())).Output(); !strings.HasSuffix(string(entry), "/bash\n") {
+		t.Skip("this account's login shell is not bash")
+	}
 	for name, setUp := range map[string]string{"Lmod": "/usr/share/lmod/lmod/init/bash", "Environment Modules": "/usr/share/modules/init/bash"} {
 		t.Run(name, func(t *testing.T) {
 			if _, err := os.Stat(setUp); err != nil {
