@@ -227,7 +227,7 @@ func (c *Controller) tend(ctx context.Context) error {
 func (c *Controller) process(ctx context.Context, batch []*task) error {
 	if c.trouble != nil {
 		c.refuseWrites(batch)
-		return nil
+		return nil //nolint:nilerr // each request is told of the trouble
 	}
 	began := time.Now()
 	c.core.Advance(began.Unix())

@@ -55,7 +55,7 @@ func (c *Controller) loosenAfter(grace time.Duration, t tether, hold *holder) {
 			}
 			if c.trouble != nil {
 				c.loosenAfter(probeEvery, t, hold)
-				return nil
+				return nil //nolint:nilerr // it is tried again once the trouble is over
 			}
 			delete(c.tethers, t)
 			if t.step == wholeJob {

@@ -157,6 +157,7 @@ func parseDuration(text string) (int64, bool) {
 	return int64(n)*timespec.Day + int64(d/time.Second), dayErr == nil && err == nil && d >= 0 && d%time.Second == 0
 }
 
+//nolint:unparam // the bound reads best where each setting is declared
 func atLeast(seconds int64, read reader[int64]) reader[int64] {
 	return func(raw any) (int64, error) {
 		value, err := read(raw)

@@ -13,11 +13,9 @@ import (
 )
 
 // The administrators' records are one row, and the usage another.
-const (
-	policyKind  RecordKind = "policy"
-	recordsName            = "records"
-	usageName              = "usage"
-)
+const policyKind RecordKind = "policy"
+
+const recordsName, usageName = "records", "usage"
 
 func (s *Store) putPolicy(changes *cluster.Changes) {
 	if r := changes.Records; r != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 // Records returns a copy of the records in force.
-func (c *Cluster) Records() *workspace.Records { return c.Core.View().Layout.Tree.Records.CloneVT() }
+func (c *Cluster) Records() *workspace.Records { return c.Core.View().Layout.Tree.CloneVT() }
 
 // TryEdit changes the records as a user, and returns the refusal if there is one.
 func (c *Cluster) TryEdit(user string, edit func(*workspace.Records)) error {

@@ -178,7 +178,7 @@ func (c *Cluster) Request(options string) *api.SubmitRequest {
 	c.t.Helper()
 	r := request.New()
 	var args []string
-	for _, word := range strings.Fields(options) {
+	for word := range strings.FieldsSeq(options) {
 		switch name, value, _ := strings.Cut(word, "="); name {
 		case "--array":
 			list, throttle, _ := strings.Cut(value, "%")
