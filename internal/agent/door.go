@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -124,7 +125,7 @@ func (k *knocker) Read(buffer []byte) (int, error) {
 		if k.left -= len(header) + size; k.left < 0 {
 			return 0, refusal.New(refusal.Code_TooLarge, "a knock may have at most %d bytes", maxKnock)
 		}
-		frame := append(header, make([]byte, size)...)
+		frame := slices.Concat(header, make([]byte, size))
 		if _, err := io.ReadFull(k.UnixConn, frame[len(header):]); err != nil {
 			return 0, err
 		}

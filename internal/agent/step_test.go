@@ -133,9 +133,9 @@ func TestTerminalFollowsItsSize(t *testing.T) {
 	plan := r.plan(`trap 'stty size' WINCH; stty size; while :; do sleep 0.02; done`)
 	plan.Terminal = &stepio.Size{Rows: 31, Columns: 101}
 	c := r.srun(r.step(r.hold(), 1), plan)
-	c.expect(0, "31 101\r\n")
+	c.expect("31 101\r\n")
 	c.send(&stepio.Message{Size: &stepio.Size{Rows: 50, Columns: 132}})
-	c.expect(0, "50 132")
+	c.expect("50 132")
 	c.send(input("\x03", false))
 	c.wantEnd(job.Result_EXITED, 0, uint32(unix.SIGINT))
 }
@@ -163,7 +163,7 @@ func TestDisplayReachesTheCommand(t *testing.T) {
 		go func() { _, _ = io.Copy(server, server) }()
 		return near, nil
 	})
-	c.expect(0, "\n")
+	c.expect("\n")
 	var number int
 	var authority string
 	must(fmt.Sscanf(c.stdout[0], "localhost:%d.0 %s", &number, &authority))
@@ -186,10 +186,10 @@ func TestAttachedCommandJoinsAndLeaves(t *testing.T) {
 	r := newRig(t, false)
 	s := r.step(r.hold(), 1)
 	owner := r.srun(s, r.plan("echo before; cat"))
-	owner.expect(0, "before\n")
+	owner.expect("before\n")
 	guest := must(r.dial(s, nil, true))
 	guest.send(input("from a guest\n", true))
-	guest.expect(0, "before\nfrom a guest\n")
+	guest.expect("before\nfrom a guest\n")
 	guest.Close()
 	owner.send(input("last\n", true))
 	r.wantEqual(owner.succeed().stdout[0], "before\nfrom a guest\nlast\n")

@@ -130,12 +130,12 @@ func (c *caller) next() bool {
 	return true
 }
 
-// expect reads until a task has written a text.
-func (c *caller) expect(rank uint32, text string) {
+// expect reads until task 0 has written a text.
+func (c *caller) expect(text string) {
 	c.rig.Helper()
-	for !strings.Contains(c.stdout[rank], text) {
+	for !strings.Contains(c.stdout[0], text) {
 		if !c.next() {
-			c.rig.Fatalf("task %d wrote %q and not %q\n%s%s", rank, c.stdout[rank], text, c.stderr[rank], c.notices)
+			c.rig.Fatalf("task 0 wrote %q and not %q\n%s%s", c.stdout[0], text, c.stderr[0], c.notices)
 		}
 	}
 }

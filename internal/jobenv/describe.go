@@ -57,9 +57,12 @@ func (e *list) choose(name, value string) {
 // drop unsets variables.
 func (e *list) drop(names ...string) {
 	*e = slices.DeleteFunc(*e, func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(names, name)
+		return slices.ContainsFunc(names, func(name string) bool { return sets(entry, name) })
 	})
+}
+
+func sets(entry, name string) bool {
+	return len(entry) > len(name) && entry[len(name)] == '=' && strings.HasPrefix(entry, name)
 }
 
 func decimal[N uint32 | uint64 | int64](n N) string { return strconv.FormatUint(uint64(n), 10) }

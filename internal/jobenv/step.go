@@ -89,7 +89,7 @@ func Set(environment []string, entries ...string) []string {
 // Lookup returns a variable of an environment.
 func Lookup(environment []string, name string) (value string, set bool) {
 	for _, entry := range environment {
-		if len(entry) > len(name) && entry[len(name)] == '=' && strings.HasPrefix(entry, name) {
+		if sets(entry, name) {
 			return entry[len(name)+1:], true
 		}
 	}

@@ -31,7 +31,7 @@ func offerDisplay(stream *stepio.Stream, cookie []byte, dir string) (*display, e
 	err := d.listen()
 	if err == nil {
 		if err = d.authorise(cookie, dir); err != nil {
-			d.close()
+			err = errors.Join(err, d.close())
 		}
 	}
 	if err != nil {
@@ -93,7 +93,5 @@ func (d *display) variables() []string {
 	return []string{fmt.Sprintf("DISPLAY=localhost:%d.0", d.number), "XAUTHORITY=" + d.authority}
 }
 
-func (d *display) close() {
-	_ = d.listener.Close()
-	_ = unix.Unlink(d.authority) // the job's folder goes anyway
-}
+// close must be called with the user's rights.
+func (d *display) close() error { return errors.Join(d.listener.Close(), os.RemoveAll(d.authority)) }

@@ -168,30 +168,28 @@ const (
 	noteTimeout = time.Second
 )
 
-// appendLine adds to a user's file, as that user.
+// appendLine adds to a user's file.
 func appendLine(user *syscall.Credential, path, text string) {
-	briefly(func() {
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		// A log that cannot be written is no reason to hold up the job's end.
-		_ = as(user, func() error {
-			fd, err := open(path, unix.O_WRONLY|unix.O_APPEND|unix.O_NONBLOCK)
-			if err != nil {
-				return err
-			}
-			defer unix.Close(fd)
-			_, err = unix.Write(fd, []byte(text+"\n"))
+	briefly(user, func() error {
+		fd, err := open(path, unix.O_WRONLY|unix.O_APPEND|unix.O_NONBLOCK)
+		if err != nil {
 			return err
-		})
+		}
+		defer unix.Close(fd)
+		_, err = unix.Write(fd, []byte(text+"\n"))
+		return err
 	})
 }
 
-// briefly calls a function that writes to a user's file, and goes on without it if it is slow.
-func briefly(call func()) {
+// briefly calls a function that touches a user's file, as that user. Neither its
+// failure nor its slowness is a reason to hold up the run.
+func briefly(user *syscall.Credential, call func() error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		call()
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		_ = as(user, call)
 	}()
 	select {
 	case <-done:

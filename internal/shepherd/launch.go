@@ -31,7 +31,7 @@ const (
 // begin takes on a run, without starting it.
 func (s *shepherd) begin(l *Launch, fds descriptors) {
 	s.run = newRun(l)
-	s.useThreads(l.Step != nil)
+	s.adapt(l.Step != nil)
 	if l.Step != nil {
 		s.beginStep(s.run, fds.take(l.Tether.GetFd()))
 		return

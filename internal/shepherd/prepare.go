@@ -108,7 +108,7 @@ func (s *shepherd) makeTasks(r *run, pipes *plumber) (tasks []*task, closers []f
 		}
 		display, err := offerDisplay(st.audience.owner, plan.Display.Cookie, st.setting.TempDir)
 		if err == nil {
-			closers, extra = append(closers, display.close), display.variables()
+			closers, extra = append(closers, func() { briefly(credential(r.Launch), display.close) }), display.variables()
 		}
 		return err
 	})

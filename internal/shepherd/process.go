@@ -89,12 +89,14 @@ func liftRestrictions() {
 	_, _ = unix.SchedSetaffinity(0, &every), unix.SchedSetaffinity(os.Getpid(), &every)
 }
 
-// useThreads says whether goroutines must run while the loop waits in the kernel.
-func (s *shepherd) useThreads(several bool) {
-	if several == s.threaded {
+// adapt suits the process to steps or to scripts. A step's goroutines must run
+// while the loop waits in the kernel, and its children are many.
+func (s *shepherd) adapt(stepwise bool) {
+	if stepwise == s.stepwise {
 		return
 	}
-	if s.threaded = several; several {
+	s.stepwise = stepwise
+	if s.poller.watchChildren(stepwise); stepwise {
 		runtime.GOMAXPROCS(2)
 	} else {
 		runtime.GOMAXPROCS(1)

@@ -51,8 +51,8 @@ type shepherd struct {
 	group  *cgroup.Group // nil on a node without cgroups
 	limits ownLimits
 	inbox  inbox
-	// threaded is set while more than one goroutine can run.
-	threaded bool
+	// stepwise is set if the present run, or the last, is a step.
+	stepwise bool
 
 	// turn is held by whichever goroutine runs the loop. It guards all below.
 	turn sync.Mutex
@@ -136,7 +136,7 @@ func (s *shepherd) settle() {
 	if s.group != nil {
 		logError(s.group.Leave())
 	}
-	s.poller.watchChildren(s.run != nil)
+	s.poller.watchChildren(s.run != nil || s.stepwise)
 }
 
 // turnOnce waits for one event or deadline, and reports whether any came.
@@ -307,7 +307,7 @@ func (s *shepherd) record(result *job.Result) {
 	s.tell(&Update{Ended: ended})
 	r.leader.say(&Update{Ended: ended})
 	r.untie()
-	s.poller.watchChildren(false)
+	s.poller.watchChildren(s.stepwise)
 }
 
 // vacate writes down that nothing is running.

@@ -82,7 +82,6 @@ func (s *shepherd) beginStep(r *run, tether int) {
 	if s.group != nil {
 		logError(s.group.Leave())
 	}
-	s.poller.watchChildren(true)
 	if err := s.save(); err != nil || tether < 0 {
 		r.failLaunch(fmt.Errorf("node %s could not prepare for it: %w", r.Node, cmp.Or[error](err, unix.EMFILE)))
 		return

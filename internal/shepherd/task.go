@@ -234,7 +234,7 @@ func (st *step) reaped(r *run, pid int, status unix.WaitStatus) {
 		st.complain(r, t, fmt.Sprintf("the task prolog %q failed", st.plan.TaskProlog))
 		st.finish(r, t, exitedWith(statusFailed))
 	case t.stage == prologStage:
-		t.heedProlog()
+		t.heedProlog(r)
 		t.stage, st.ready = programStage, append(st.ready, t)
 	case t.stage == programStage && st.plan.TaskEpilog != "":
 		t.stage, t.status, st.ready = epilogStage, status, append(st.ready, t)
@@ -246,16 +246,16 @@ func (st *step) reaped(r *run, pid int, status unix.WaitStatus) {
 }
 
 // heedProlog carries out the lines that a task's prolog printed.
-func (t *task) heedProlog() {
+func (t *task) heedProlog(r *run) {
 	printed, _ := io.ReadAll(io.NewSectionReader(t.printed, 0, maxPrologOutput)) // it is in memory
 	var text []byte
 	if t.env, text = applyProlog(t.env, string(printed)); len(text) > 0 {
 		// The descriptor may be a pipe that is full, or a file on a dead mount.
 		if fd, err := duplicate(t.files[unix.Stdout]); err == nil {
 			output := os.NewFile(uintptr(fd), "stdout")
-			briefly(func() {
-				_, _ = output.Write(text)
-				_ = output.Close()
+			briefly(credential(r.Launch), func() error {
+				_, err := output.Write(text)
+				return errors.Join(err, output.Close())
 			})
 		}
 	}

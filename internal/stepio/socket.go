@@ -86,10 +86,10 @@ func (s *Socket) Take(most int) []int {
 func (s *Socket) Read(buffer []byte) (n int, err error) {
 	var controlled int
 	if waitErr := s.raw.Read(func(fd uintptr) bool {
-		for err = unix.EINTR; err == unix.EINTR; { //nolint:errorlint // a bare errno
+		for err = unix.EINTR; err == unix.EINTR; {
 			n, controlled, _, _, err = unix.Recvmsg(int(fd), buffer, s.control, unix.MSG_CMSG_CLOEXEC)
 		}
-		return err != unix.EAGAIN //nolint:errorlint // a bare errno
+		return err != unix.EAGAIN
 	}); waitErr != nil {
 		return 0, waitErr
 	}
@@ -111,7 +111,7 @@ func (s *Socket) Write(data []byte) (sent int, err error) {
 	fds := s.attached
 	s.attached = nil
 	if waitErr := s.raw.Write(func(fd uintptr) bool {
-		for err = nil; sent < len(data) && (err == nil || err == unix.EINTR); { //nolint:errorlint // a bare errno
+		for err = nil; sent < len(data) && (err == nil || err == unix.EINTR); {
 			piece, count := data[sent:], min(len(fds), maxPassed)
 			var rights []byte
 			if count > 0 {
@@ -125,16 +125,18 @@ func (s *Socket) Write(data []byte) (sent int, err error) {
 				sent, fds = sent+n, fds[count:]
 			}
 		}
-		return err != unix.EAGAIN //nolint:errorlint // a bare errno
+		return err != unix.EAGAIN
 	}); waitErr != nil {
 		return sent, waitErr
 	}
 	return sent, err
 }
 
-// CloseAll closes descriptors.
+// CloseAll closes descriptors, but for any that is -1.
 func CloseAll(fds []int) {
 	for _, fd := range fds {
-		_ = unix.Close(fd)
+		if fd >= 0 {
+			_ = unix.Close(fd)
+		}
 	}
 }
