@@ -24,7 +24,7 @@ type accounting struct {
 	// accountsOf holds the accounts by user ID.
 	accountsOf map[uint32][]*account
 	// pressed holds the gauges that have held a job back, with the lines that
-	// sleep until they fall.
+	// have set some jobs or all aside until they fall.
 	pressed map[*limit.Gauge][]*line
 
 	// submitted counts the jobs that have not ended, and submittedUnder sums them by rule.
@@ -164,7 +164,8 @@ func (s *Scheduler) ease(g *limit.Gauge) {
 	}
 	delete(s.pressed, g)
 	for _, n := range sleepers {
-		if n.sleepsOn == g {
+		n.classes.fill()
+		if n.siftedAt = -1; n.sleepsOn == g {
 			n.wake()
 		}
 	}

@@ -52,7 +52,7 @@ func (f *search) consider(l *lane) bool {
 	if !r.before(f.until) {
 		return false
 	}
-	if l.class.rejects(l.need, f.level) {
+	if !l.line.classes.has(l.class) || l.class.rejects(l.need, f.level) {
 		return true
 	}
 	t := trial{lane: l, rank: r, level: f.level, ahead: l.line.queue.heads}
@@ -73,8 +73,8 @@ func (f *search) scan(q *queue) {
 		if f.rejects(c) {
 			continue
 		}
-		// That one node has gained room says little for a job that needs several.
-		if c.demand.Nodes > 1 {
+		// The room that opened it may have been taken, or be on too few nodes.
+		if c.demand.Nodes > 1 || c.tooFewVacancies() {
 			if _, portions := probe.fit(c, c.shortest, c.shortest); portions == nil {
 				continue
 			}
@@ -118,7 +118,8 @@ func (f *search) byLine(q *queue, budget int, open []*class) bool {
 			return whole
 		})
 		if whole {
-			n.classes, wanted = seen, f.setOf(open)
+			n.classes.keep(&seen)
+			wanted = f.setOf(open)
 		}
 		return budget >= 0 && (open == nil || wanted != classSet{})
 	})
@@ -134,7 +135,7 @@ func (f *search) byClass(open []*class) {
 				tooLong = never
 			}
 			for ; i < len(c.entries); i++ {
-				if e := &c.entries[i]; e.need < tooLong && e.line.inLine && (outranks || e.score+e.line.points >= least) {
+				if e := &c.entries[i]; e.need < tooLong && e.line.inLine && e.line.classes.has(c) && (outranks || e.score+e.line.points >= least) {
 					f.consider(e.lane)
 					outranks = c.queue.tier > f.until.tier
 					break

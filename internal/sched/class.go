@@ -54,6 +54,20 @@ type classSet [16]uint64
 
 func (s *classSet) add(c *class) { s[c.bit/64%uint(len(s))] |= 1 << (c.bit % 64) }
 
+func (s *classSet) has(c *class) bool { return s[c.bit/64%uint(len(s))]&(1<<(c.bit%64)) != 0 }
+
+func (s *classSet) keep(other *classSet) {
+	for i := range s {
+		s[i] &= other[i]
+	}
+}
+
+func (s *classSet) fill() {
+	for i := range s {
+		s[i] = math.MaxUint64
+	}
+}
+
 func (s *classSet) meets(other *classSet) bool {
 	var common uint64
 	for i := range s {

@@ -252,7 +252,7 @@ func (c *condo) try(h *head) *start {
 		for _, machines := range choices {
 			look := v.among(machines)
 			if portions := l.class.place(look); portions != nil {
-				if st := t.finish(v, look, portions); st != nil && o.newNodes(st) <= max(spare, 0) {
+				if st := t.finish(&v, look, portions); st != nil && o.newNodes(st) <= max(spare, 0) {
 					return st
 				}
 			}

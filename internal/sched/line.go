@@ -21,8 +21,6 @@ type line struct {
 	// lanes holds those that are listed, in order; size counts them all.
 	lanes *btree.BTreeG[*lane]
 	size  int
-	// classes has at least those of the listed lanes.
-	classes classSet
 
 	// inLine says that it is among its queue's lines, under top.
 	inLine bool
@@ -34,6 +32,10 @@ type line struct {
 	loose    bool
 	doubted  bool
 	sleepsOn *limit.Gauge
+	// classes has at least those of the listed lanes that no limit holds back. It
+	// was last sifted when the gauges summed to siftedAt.
+	classes  classSet
+	siftedAt float64
 }
 
 func (s *Scheduler) lineFor(q *queue, a *account, fixed bool) *line {
@@ -140,9 +142,39 @@ func (q *queue) rest() {
 		if g := n.stopper(); g != nil && g.Holders <= crowd && n.sleepsOn == nil {
 			n.sleepsOn, s.pressed[g] = g, append(s.pressed[g], n)
 			n.relist()
+		} else if g == nil {
+			n.sift()
 		}
 	}
 	q.doubtful = q.doubtful[:0]
+}
+
+// sift sets aside the classes that limits hold back.
+func (n *line) sift() {
+	a, s, sum := n.account, n.queue.partition.pool.Scheduler, 0.0
+	for _, g := range a.gauges {
+		sum += g.Used
+	}
+	if sum == n.siftedAt {
+		return
+	}
+	n.classes, n.siftedAt = classSet{}, sum
+	holding := make([]bool, len(a.gauges))
+	n.lanes.Scan(func(l *lane) bool {
+		for i, g := range a.gauges {
+			if r := &a.rules.Running[i]; g.Holders <= crowd && !r.Allows(g.Used, r.Take(l.class.demand, l.shortest())) {
+				holding[i] = true
+				return true
+			}
+		}
+		n.classes.add(l.class)
+		return true
+	})
+	for i, g := range a.gauges {
+		if holding[i] {
+			s.pressed[g] = append(s.pressed[g], n)
+		}
+	}
 }
 
 func (n *line) tighten() {

@@ -136,13 +136,15 @@ func (t *trial) affords(seconds int64) bool {
 }
 
 // fit finds room for a job of a class that would like span and accepts need. A
-// failure holds for the later jobs that need as long, and is remembered.
-func (t *trial) fit(c *class, span, need int64) (view, []portion) {
+// failure holds for the later jobs that need as long, and is remembered. The
+// view is good until the next call.
+func (t *trial) fit(c *class, span, need int64) (*view, []portion) {
 	o, widest := c.partition.pool, seesAll
 	if c.queue.hasPrey() && !t.patient {
 		widest = seesNoPrey
 	}
-	v := c.viewNow(firstRank, 0, 0, widest)
+	v := &o.glimpse
+	*v = c.viewNow(firstRank, 0, 0, widest)
 	portions := v.place()
 	switch {
 	case portions == nil && t.patient && c.queue.hasPrey():
@@ -158,7 +160,7 @@ func (t *trial) fit(c *class, span, need int64) (view, []portion) {
 	}
 	for _, sight := range slices.Compact([]sight{seesAll, widest}) {
 		for limit := span; limit > 0; limit = o.shorten(need, limit) {
-			if v = c.viewNow(t.level, t.self, limit, sight); sight != seesAll {
+			if *v = c.viewNow(t.level, t.self, limit, sight); sight != seesAll {
 				v.window.Until += o.grace
 			}
 			if portions = v.place(); portions != nil {
@@ -197,7 +199,7 @@ func (o *pool) shorten(need, limit int64) (longest int64) {
 
 // finish turns room that a view has found into a start, or returns nil if what
 // the job would be given passes a limit.
-func (t *trial) finish(v view, look survey, portions []portion) *start {
+func (t *trial) finish(v *view, look survey, portions []portion) *start {
 	l, c := t.lane, t.lane.class
 	st, o, limit := &start{lane: l, rank: t.rank}, c.partition.pool, v.limit
 	if v.sight == seesAll {

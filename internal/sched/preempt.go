@@ -131,9 +131,10 @@ func (v *view) takes(m *machine, tasks, gpus int64) func() bool {
 
 // chooseVictims lays the job out again where the least work is lost, and names
 // the jobs that must stop. The view must see no prey, and have found portions.
-func (v view) chooseVictims(portions []portion, look survey) ([]portion, []*runner) {
+func (v *view) chooseVictims(portions []portion, look survey) ([]portion, []*runner) {
 	c := v.class
 	offers := c.allOffers(look)
+	v = new(*v)
 	v.sight = seesUnchosen
 	if cheaper := v.placeCheaply(offers, len(portions)); cheaper != nil {
 		portions = cheaper

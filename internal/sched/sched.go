@@ -57,6 +57,7 @@ type Scheduler struct {
 	preemptions []Preemption
 
 	// Scratch.
+	glimpse   view
 	key       []byte
 	shortlist []head
 	open      []*class
