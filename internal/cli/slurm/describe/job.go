@@ -17,6 +17,9 @@ import (
 
 // Reason says why the job waits, or why it ended badly.
 func Reason(j *job.Job) string {
+	if j.Reason == job.Reason_ReqNodeNotAvail && j.Maintenance != "" {
+		return "ReqNodeNotAvail, Reserved for maintenance"
+	}
 	if j.Reason == job.Reason_ReqNodeNotAvail && j.UnavailableNodes != "" {
 		return "ReqNodeNotAvail, UnavailableNodes:" + j.UnavailableNodes
 	}

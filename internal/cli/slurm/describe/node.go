@@ -19,6 +19,8 @@ const (
 	Allocated     = "ALLOCATED"
 	Mixed         = "MIXED"
 	Drain         = "DRAIN"
+	Maintenance   = "MAINTENANCE"
+	Reserved      = "RESERVED"
 	NotResponding = "NOT_RESPONDING"
 )
 
@@ -37,6 +39,12 @@ func NodeState(n *node.Node) []string {
 	}
 	if n.Drain {
 		words = append(words, Drain)
+	}
+	if n.Maintenance {
+		words = append(words, Maintenance)
+	}
+	if n.Reservation != "" {
+		words = append(words, Reserved)
 	}
 	if !n.Responding {
 		words = append(words, NotResponding)
@@ -103,6 +111,9 @@ func PartitionSharing(p *node.Partition) string {
 	}
 	return "NO"
 }
+
+// PriorityFactor is the partition's PriorityJobFactor.
+func PriorityFactor(p *node.Partition) uint32 { return max(p.PriorityFactor, 1) }
 
 // Limit writes one of a partition's limits, where zero is none.
 func Limit[N uint32 | uint64](n N) string {

@@ -69,7 +69,7 @@ func NewNodeJSON(n *node.Node) NodeJSON {
 		RealMemory: h.GetMemory(), AllocatedMemory: n.Use.GetMemory(), FreeMemory: slurm.Optional(n.Load.GetFreeMemory()),
 		TemporaryDisk: h.GetTmpDisk(), Features: list(n.Features), ActiveFeatures: list(n.Features),
 		Gres: h.Gres(), GresUsed: GresUsed(n), TRES: NodeTRES(n).String(), TRESUsed: UsedTRES(n).String(), Weight: Weight(n),
-		Comment: n.Comment, Reason: n.Reason, ReasonChangedAt: slurm.Set(n.ReasonAt), ReasonSetBy: n.ReasonUser,
+		Comment: n.Comment, Reason: n.Reason, ReasonChangedAt: slurm.Set(n.ReasonAt), ReasonSetBy: n.ReasonUser, Reservation: n.Reservation,
 	}
 }
 
@@ -95,7 +95,13 @@ type PartitionJSON struct {
 		Allowed string `json:"allowed"`
 		Deny    string `json:"deny"`
 	} `json:"accounts"`
-	Groups struct {
+	QOS struct {
+		Allowed  string `json:"allowed"`
+		Deny     string `json:"deny"`
+		Assigned string `json:"assigned"`
+	} `json:"qos"`
+	GraceTime int64 `json:"grace_time"`
+	Groups    struct {
 		Allowed string `json:"allowed"`
 	} `json:"groups"`
 	Defaults struct {
@@ -114,7 +120,7 @@ type PartitionJSON struct {
 		Nodes uint32 `json:"nodes"`
 	} `json:"minimums"`
 	Priority struct {
-		JobFactor int    `json:"job_factor"`
+		JobFactor uint32 `json:"job_factor"`
 		Tier      uint32 `json:"tier"`
 	} `json:"priority"`
 }
@@ -134,12 +140,14 @@ func NewPartitionJSON(p *node.Partition, members []*node.Node, cluster string) P
 	out.Nodes.Configured, out.Nodes.Total = hostlist.FoldSorted(p.Nodes), capacity.Nodes
 	out.CPUs.Total, out.TRES.Configured = capacity.Cpus, slurm.JobTRES(capacity).String()
 	out.Accounts.Allowed, out.Accounts.Deny = strings.Join(p.AllowAccounts, ","), strings.Join(p.DenyAccounts, ",")
+	out.QOS.Allowed, out.QOS.Deny, out.QOS.Assigned = strings.Join(p.AllowQos, ","), strings.Join(p.DenyQos, ","), p.Qos
+	out.GraceTime = p.GraceTime
 	out.Groups.Allowed = strings.Join(p.AllowGroups, ",")
 	out.Defaults.Time = slurm.Minutes(p.DefaultTime)
 	out.Defaults.MemoryPerCPU, out.Defaults.MemoryPerNode = slurm.Optional(p.DefaultMemoryPerCpu), slurm.Optional(p.DefaultMemoryPerNode)
 	out.Maximums.Time = slurm.Minutes(cmp.Or(p.MaxTime, timespec.Unlimited))
 	out.Maximums.Nodes, out.Maximums.CPUsPerNode = limit(p.MaxNodes), limit(p.MaxCpusPerNode)
 	out.Maximums.MemoryPerCPU, out.Maximums.MemoryPerNode = slurm.Optional(p.MaxMemoryPerCpu), slurm.Optional(p.MaxMemoryPerNode)
-	out.Minimums.Nodes, out.Priority.JobFactor, out.Priority.Tier = p.MinNodes, 1, p.Tier
+	out.Minimums.Nodes, out.Priority.JobFactor, out.Priority.Tier = p.MinNodes, PriorityFactor(p), p.Tier
 	return out
 }

@@ -46,20 +46,6 @@ type settings struct {
 	words []string
 }
 
-type setter = func(*settings, string) error
-
-func flag(field func(*settings) *bool) setter {
-	return func(s *settings, _ string) error { *field(s) = true; return nil }
-}
-
-// list adds to a list, so that an option may be repeated.
-func list(field func(*settings) *[]string) setter {
-	return func(s *settings, value string) error {
-		*field(s) = append(*field(s), slurm.List(value)...)
-		return nil
-	}
-}
-
 // already is for an option that asks for what sacct does anyway.
 func already(*settings, string) error { return nil }
 
@@ -85,13 +71,13 @@ func selectionOptions() option.Table[settings] {
 			s.filter.Users, s.allUsers = append(s.filter.Users, slurm.List(v)...), s.allUsers || v == "-1"
 			return nil
 		}},
-		{Long: "allusers", Short: 'a', Help: "jobs of every user", Set: flag(func(s *settings) *bool { return &s.allUsers })},
-		{Long: "group", Short: 'g', Aliases: []string{"gid"}, Arg: "GROUPS", Help: "jobs of these groups", Set: list(func(s *settings) *[]string { return &s.filter.Groups })},
-		{Long: "accounts", Short: 'A', Arg: "ACCOUNTS", Help: "jobs of these accounts", Set: list(func(s *settings) *[]string { return &s.filter.Accounts })},
-		{Long: "name", Arg: "NAMES", Help: "jobs with these names", Set: list(func(s *settings) *[]string { return &s.filter.Names })},
-		{Long: "partition", Short: 'r', Arg: "PARTITIONS", Help: "jobs in these partitions", Set: list(func(s *settings) *[]string { return &s.filter.Partitions })},
-		{Long: "qos", Short: 'q', Arg: "NAMES", Help: "jobs with these QOS", Set: list(func(s *settings) *[]string { return &s.filter.Qos })},
-		{Long: "wckeys", Short: 'W', Arg: "KEYS", Help: "jobs with these wckeys", Set: list(func(s *settings) *[]string { return &s.filter.Wckeys })},
+		{Long: "allusers", Short: 'a', Help: "jobs of every user", Set: slurm.Flag(func(s *settings) *bool { return &s.allUsers })},
+		{Long: "group", Short: 'g', Aliases: []string{"gid"}, Arg: "GROUPS", Help: "jobs of these groups", Set: slurm.Names(func(s *settings) *[]string { return &s.filter.Groups })},
+		{Long: "accounts", Short: 'A', Arg: "ACCOUNTS", Help: "jobs of these accounts", Set: slurm.Names(func(s *settings) *[]string { return &s.filter.Accounts })},
+		{Long: "name", Arg: "NAMES", Help: "jobs with these names", Set: slurm.Names(func(s *settings) *[]string { return &s.filter.Names })},
+		{Long: "partition", Short: 'r', Arg: "PARTITIONS", Help: "jobs in these partitions", Set: slurm.Names(func(s *settings) *[]string { return &s.filter.Partitions })},
+		{Long: "qos", Short: 'q', Arg: "NAMES", Help: "jobs with these QOS", Set: slurm.Names(func(s *settings) *[]string { return &s.filter.Qos })},
+		{Long: "wckeys", Short: 'W', Arg: "KEYS", Help: "jobs with these wckeys", Set: slurm.Names(func(s *settings) *[]string { return &s.filter.Wckeys })},
 		{Long: "nodelist", Short: 'N', Arg: "NODES", Help: "jobs of any user that ran on one of these nodes", Set: func(s *settings, v string) error {
 			nodes, err := hostlist.Expand(v)
 			s.filter.Nodes = append(s.filter.Nodes, nodes...)
@@ -113,7 +99,7 @@ func selectionOptions() option.Table[settings] {
 			return err
 		}},
 		{Long: "reason", Short: 'R', Arg: "REASONS", Help: "jobs that wait, or ended, for one of these reasons", Set: (*settings).addReasons},
-		{Long: "constraints", Short: 'C', Arg: "FEATURES", Help: "jobs that asked for all of these features", Set: list(func(s *settings) *[]string { return &s.features })},
+		{Long: "constraints", Short: 'C', Arg: "FEATURES", Help: "jobs that asked for all of these features", Set: slurm.Names(func(s *settings) *[]string { return &s.features })},
 		{Long: "nnodes", Short: 'i', Arg: "MIN[-MAX]", Help: "jobs with this many nodes", Set: func(s *settings, v string) (err error) {
 			s.nodes, err = parseSpan(v)
 			return err
@@ -130,7 +116,7 @@ func selectionOptions() option.Table[settings] {
 			s.limitMax, err = timespec.ParseLimit(v)
 			return err
 		}},
-		{Long: "duplicates", Short: 'D', Help: "include the earlier runs of requeued jobs", Set: flag(func(s *settings) *bool { return &s.duplicates })},
+		{Long: "duplicates", Short: 'D', Help: "include the earlier runs of requeued jobs", Set: slurm.Flag(func(s *settings) *bool { return &s.duplicates })},
 		{Long: "clusters", Short: 'M', Arg: "NAMES", Help: "this cluster's name, or all", Set: func(s *settings, v string) error { s.clusters = v; return nil }},
 		{Long: "allclusters", Short: 'L', Help: "jobs of every cluster, which is this one", Set: already},
 		{Long: "local", Env: "SACCT_LOCAL", Help: "jobs of this cluster alone, as always", Set: already},
@@ -149,22 +135,22 @@ func outputOptions() option.Table[settings] {
 			s.formats = append(s.formats, v)
 			return nil
 		}},
-		{Long: "brief", Short: 'b', Help: "the fields JobID, State and ExitCode", Set: flag(func(s *settings) *bool { return &s.brief })},
-		{Long: "long", Short: 'l', Help: "the fields that describe use of resources", Set: flag(func(s *settings) *bool { return &s.long })},
-		{Long: "allocations", Short: 'X', Help: "jobs alone, without their steps", Set: flag(func(s *settings) *bool { return &s.allocations })},
-		{Long: "array", Help: "one line for each waiting task of an array", Set: flag(func(s *settings) *bool { return &s.expandArrays })},
-		{Long: "expand-patterns", Help: "fill in the % fields of StdIn, StdOut and StdErr", Set: flag(func(s *settings) *bool { return &s.expandPatterns })},
-		{Long: "truncate", Short: 'T', Help: "cut start, end and elapsed times to the window", Set: flag(func(s *settings) *bool { return &s.truncate })},
+		{Long: "brief", Short: 'b', Help: "the fields JobID, State and ExitCode", Set: slurm.Flag(func(s *settings) *bool { return &s.brief })},
+		{Long: "long", Short: 'l', Help: "the fields that describe use of resources", Set: slurm.Flag(func(s *settings) *bool { return &s.long })},
+		{Long: "allocations", Short: 'X', Help: "jobs alone, without their steps", Set: slurm.Flag(func(s *settings) *bool { return &s.allocations })},
+		{Long: "array", Help: "one line for each waiting task of an array", Set: slurm.Flag(func(s *settings) *bool { return &s.expandArrays })},
+		{Long: "expand-patterns", Help: "fill in the % fields of StdIn, StdOut and StdErr", Set: slurm.Flag(func(s *settings) *bool { return &s.expandPatterns })},
+		{Long: "truncate", Short: 'T', Help: "cut start, end and elapsed times to the window", Set: slurm.Flag(func(s *settings) *bool { return &s.truncate })},
 		{Long: "delimiter", Arg: "TEXT", Help: `what -p and -P use in place of "|"`, Set: func(s *settings, v string) error { s.style.Delimiter = &v; return nil }},
 		{Long: "units", Arg: "K|M|G|T|P", Help: "write sizes in this unit", Set: func(s *settings, v string) error { return s.sizes.setUnit(v) }},
-		{Long: "noconvert", Help: "write requests in M and measurements in bytes", Set: flag(func(s *settings) *bool { return &s.sizes.raw })},
+		{Long: "noconvert", Help: "write requests in M and measurements in bytes", Set: slurm.Flag(func(s *settings) *bool { return &s.sizes.raw })},
 		{Long: "json", Arg: "VERSION", Optional: true, Help: "every field, as JSON", Set: func(s *settings, v string) error {
 			s.json = true
 			return slurm.CheckJSONVersion(v)
 		}},
-		{Long: "batch-script", Short: 'B', Help: "the scripts of the jobs named with -j", Set: flag(func(s *settings) *bool { return &s.script })},
+		{Long: "batch-script", Short: 'B', Help: "the scripts of the jobs named with -j", Set: slurm.Flag(func(s *settings) *bool { return &s.script })},
 		{Long: "use-local-uid", Help: "show this cluster's user IDs, as always", Set: already},
-		{Long: "verbose", Short: 'v', Help: "also show the time window", Set: flag(func(s *settings) *bool { return &s.verbose })},
+		{Long: "verbose", Short: 'v', Help: "also show the time window", Set: slurm.Flag(func(s *settings) *bool { return &s.verbose })},
 		{Long: "helpformat", Short: 'e', Aliases: []string{"help-fields"}, Help: "list the fields", Set: func(s *settings, _ string) error { s.words = fieldNames(fields()); return nil }},
 		{Long: "helpstate", Help: "list the states", Set: func(s *settings, _ string) error { s.words = enumNames(job.State_name); return nil }},
 		{Long: "helpreason", Help: "list the reasons", Set: func(s *settings, _ string) error { s.words = enumNames(job.Reason_name); return nil }},

@@ -58,16 +58,13 @@ type session struct {
 }
 
 func syntax() *slurm.Syntax[session] {
-	flag := func(field func(*session) *bool) func(*session, string) error {
-		return func(s *session, _ string) error { *field(s) = true; return nil }
-	}
 	const parsable = "use --parsable2 with format="
 	return &slurm.Syntax[session]{Usage: usage, Options: option.Embed(option.Table[session]{
-		{Long: "immediate", Short: 'i', Help: "make changes without asking", Set: flag(func(s *session) *bool { return &s.immediate })},
-		{Long: "quiet", Short: 'Q', Help: "do not describe changes", Set: flag(func(s *session) *bool { return &s.quiet })},
+		{Long: "immediate", Short: 'i', Help: "make changes without asking", Set: slurm.Flag(func(s *session) *bool { return &s.immediate })},
+		{Long: "quiet", Short: 'Q', Help: "do not describe changes", Set: slurm.Flag(func(s *session) *bool { return &s.quiet })},
 		{Long: "verbose", Short: 'v', Help: "describe changes, as is the default", Set: func(s *session, _ string) error { s.quiet = false; return nil }},
-		{Long: "readonly", Short: 'r', Help: "refuse every change", Set: flag(func(s *session) *bool { return &s.readOnly })},
-		{Long: "associations", Short: 's', Help: "show accounts and users with their associations", Set: flag(func(s *session) *bool { return &s.associations })},
+		{Long: "readonly", Short: 'r', Help: "refuse every change", Set: slurm.Flag(func(s *session) *bool { return &s.readOnly })},
+		{Long: "associations", Short: 's', Help: "show accounts and users with their associations", Set: slurm.Flag(func(s *session) *bool { return &s.associations })},
 		{Long: "json", Arg: "VERSION", Optional: true, Refuse: parsable},
 		{Long: "yaml", Arg: "VERSION", Optional: true, Refuse: parsable},
 	}, grid.Options(), func(s *session) *grid.Style { return &s.style })}

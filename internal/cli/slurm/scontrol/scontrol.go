@@ -1,5 +1,5 @@
-// Package scontrol is Slurm's scontrol: it shows and changes jobs, nodes and
-// partitions.
+// Package scontrol is Slurm's scontrol: it shows and changes jobs, nodes,
+// partitions and reservations.
 package scontrol
 
 import (
@@ -18,7 +18,7 @@ import (
 )
 
 // Command is scontrol.
-var Command = cli.Command{Name: "scontrol", Summary: "Show and change jobs, nodes and partitions", Run: run, Reference: reference}
+var Command = cli.Command{Name: "scontrol", Summary: "Show and change jobs, nodes, partitions and reservations", Run: run, Reference: reference}
 
 func reference() []cli.Section {
 	return []cli.Section{
@@ -28,6 +28,7 @@ func reference() []cli.Section {
 		{Title: "Keys of a job's update", Entries: jobKeys().Docs()},
 		{Title: "Keys of a node's update", Entries: nodeKeys().Docs()},
 		{Title: "Keys of a partition's update", Entries: partitionKeys().Docs()},
+		{Title: "Keys of a reservation", Entries: reservationKeys().Docs()},
 	}
 }
 
@@ -43,12 +44,13 @@ type action func(s *session, args []string) error
 
 const usage = `Usage: scontrol [OPTION...] [COMMAND]
 
-Shows and changes jobs, nodes and partitions. With no command, reads commands
-from standard input. "scontrol help" lists them.
+Shows and changes jobs, nodes, partitions and reservations. With no command,
+reads commands from standard input. "scontrol help" lists them.
 
   scontrol show job 12
   scontrol update JobId=12 TimeLimit=2:00:00
-  scontrol update NodeName=n3 State=DRAIN Reason="bad disk"`
+  scontrol update NodeName=n3 State=DRAIN Reason="bad disk"
+  scontrol create reservation StartTime=now Duration=120 Accounts=cs101 NodeCnt=2`
 
 // modes are the settings that are options and, on standard input, commands too.
 func modes() option.Table[session] {
@@ -78,7 +80,9 @@ func commands() keyword.Vocabulary[action] {
 	const jobs = "IDS|JobName=NAME"
 	all := keyword.Vocabulary[action]{
 		{Name: "show", Args: "THING [NAME]", Help: "describe jobs, nodes, partitions and more", Meaning: show},
-		{Name: "update", Args: "KEY=VALUE...", Help: "change a job, a node or a partition", Meaning: update},
+		{Name: "update", Args: "KEY=VALUE...", Help: "change a job, a node, a partition or a reservation", Meaning: update},
+		{Name: "create", Args: "reservation KEY=VALUE...", Help: "reserve nodes", Meaning: create},
+		{Name: "delete", Args: "ReservationName=NAME", Help: "end a reservation", Meaning: remove},
 		{Name: "hold", Args: jobs, Help: "keep jobs from starting", Meaning: control(api.ControlJobsRequest_HOLD)},
 		{Name: "uhold", Args: jobs, Help: "hold jobs so that their owner can release them", Meaning: control(api.ControlJobsRequest_USER_HOLD)},
 		{Name: "release", Args: jobs, Help: "let held jobs start", Meaning: control(api.ControlJobsRequest_RELEASE)},
@@ -100,7 +104,6 @@ func commands() keyword.Vocabulary[action] {
 		all = append(all, keyword.Word[action]{Name: mode.Long, Help: mode.Help, Meaning: alone(func(s *session) error { return mode.Set(s, "") })})
 	}
 	return slices.Concat(all,
-		keyword.Refuse[action]("create delete", `edit the settings file, then run "scontrol reconfigure"`),
 		keyword.Refuse[action]("shutdown abort", `use "quad down"`),
 		keyword.Refuse[action]("top", `put your other jobs behind it with "scontrol update JobId=ID Nice=100"`),
 		keyword.Refuse[action]("reboot cancel_reboot power", "drain the node, then restart it yourself"),
@@ -108,7 +111,7 @@ func commands() keyword.Vocabulary[action] {
 		keyword.Refuse[action]("setdebug setdebugflags schedloglevel", "the daemons' logs have one level"),
 		keyword.Refuse[action]("takeover cluster", "there is one cluster, with one controller"),
 		keyword.Refuse[action]("token", "callers are known by their socket's credentials"),
-		keyword.Refuse[action]("fsdampeningfactor", "jobs are ordered by partition tier, nice value and age"),
+		keyword.Refuse[action]("fsdampeningfactor", "Fair Tree ranks users, and has nothing to dampen"),
 		keyword.Refuse[action]("getaddrs", `use "scontrol show node"`),
 		keyword.Refuse[action]("errnumstr", "errors are reported in words"),
 	)

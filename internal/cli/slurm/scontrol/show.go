@@ -9,9 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"quad/internal/api"
 	"quad/internal/cli"
-	"quad/internal/cli/slurm"
 	"quad/internal/cli/slurm/keyword"
 	"quad/internal/hostlist"
 )
@@ -29,10 +27,10 @@ func entities() keyword.Vocabulary[viewer] {
 		{Name: "hostnames", Args: "[LIST]", Help: "the names in a host list, by default the job's", Meaning: textOnly(showHostnames)},
 		{Name: "hostlist", Args: "NAMES|/FILE", Help: "names as a host list", Meaning: textOnly(foldHosts(false))},
 		{Name: "hostlistsorted", Args: "NAMES|/FILE", Help: "the same, sorted", Meaning: textOnly(foldHosts(true))},
-		{Name: "reservations,reservationname", Args: "[NAME]", Help: "reservations, of which there are none", Meaning: showReservations},
-		{Name: "licenses", Args: "[NAME]", Help: "licences, of which there are none", Meaning: showLicenses},
+		{Name: "reservations,reservationname", Args: "[NAME]", Help: "reservations", Meaning: showReservations},
+		{Name: "licenses", Args: "[NAME]", Help: "licences, and how many are in use", Meaning: showLicenses},
 	},
-		keyword.Refuse[viewer]("assoc_mgr cache", "there are no associations; accounts are labels on jobs"),
+		keyword.Refuse[viewer]("assoc_mgr cache", `use "sacctmgr show assoc" for limits, and "sshare -l" for usage`),
 		keyword.Refuse[viewer]("aliases daemons slurmd", `use "scontrol show node" or "quad status"`),
 		keyword.Refuse[viewer]("burstbuffer bbstat dwstat federation frontend topology", "Quad has no such thing"),
 	)
@@ -144,30 +142,4 @@ func foldHosts(sorted bool) viewer {
 		_, err = fmt.Fprintln(s.Stdout, hostlist.Fold(names))
 		return err
 	}
-}
-
-func showReservations(s *session, name string) error {
-	if name != "" {
-		return fmt.Errorf("Reservation %.40s not found; there are none", name)
-	}
-	return s.showNone("reservations", "No reservations in the system")
-}
-
-func showLicenses(s *session, name string) error {
-	if name != "" {
-		return fmt.Errorf("License %.40s not found; there are none", name)
-	}
-	return s.showNone("licenses", "No licenses configured in Slurm.")
-}
-
-func (s *session) showNone(key, remark string) error {
-	cluster, err := s.cluster(&api.GetClusterRequest{})
-	if err != nil {
-		return err
-	}
-	if s.json {
-		return slurm.WriteList(s.Process, key, []struct{}{}, cluster.Name, cluster.Now)
-	}
-	s.remark("%s", remark)
-	return nil
 }

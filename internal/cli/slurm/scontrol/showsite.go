@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,6 +92,7 @@ func nodeRecord(n *node.Node, clock slurm.Clock, details bool) (r record) {
 		r.add("Reason=%s [%s@%s]", n.Reason, n.ReasonUser, clock.Format(n.ReasonAt, "Unknown"))
 	}
 	r.addIfSet("Comment", n.Comment)
+	r.addIfSet("ReservationName", n.Reservation)
 	return r
 }
 
@@ -140,19 +142,28 @@ func partitionRecord(p *node.Partition, members []*node.Node) (r record) {
 	if p.DefaultTime > 0 {
 		defaultTime = timespec.Long(p.DefaultTime)
 	}
+	qos := "AllowQos=" + cmp.Or(strings.Join(p.AllowQos, ","), "ALL")
+	if len(p.DenyQos) > 0 {
+		qos += " DenyQos=" + strings.Join(p.DenyQos, ",")
+	}
 	r.add("PartitionName=%s", p.Name)
-	r.add("AllowGroups=%s %s AllowQos=ALL", cmp.Or(strings.Join(p.AllowGroups, ","), "ALL"), accounts)
-	r.add("AllocNodes=ALL Default=%s QoS=N/A", yesOrNo(p.Default))
-	r.add("DefaultTime=%s DisableRootJobs=NO ExclusiveUser=NO ExclusiveTopo=NO GraceTime=0 Hidden=%s", defaultTime, yesOrNo(p.Hidden))
+	r.add("AllowGroups=%s %s %s", cmp.Or(strings.Join(p.AllowGroups, ","), "ALL"), accounts, qos)
+	r.add("AllocNodes=ALL Default=%s QoS=%s", yesOrNo(p.Default), cmp.Or(p.Qos, "N/A"))
+	r.add("DefaultTime=%s DisableRootJobs=NO ExclusiveUser=NO ExclusiveTopo=NO GraceTime=%d Hidden=%s", defaultTime, p.GraceTime, yesOrNo(p.Hidden))
 	r.add("MaxNodes=%s MaxTime=%s MinNodes=%d LLN=NO MaxCPUsPerNode=%s MaxCPUsPerSocket=UNLIMITED",
 		describe.Limit(p.MaxNodes), timespec.Long(cmp.Or(p.MaxTime, timespec.Unlimited)), p.MinNodes, describe.Limit(p.MaxCpusPerNode))
 	r.add("Nodes=%s", slurm.OrNull(hostlist.FoldSorted(p.Nodes)))
-	r.add("PriorityJobFactor=1 PriorityTier=%d RootOnly=NO ReqResv=NO OverSubscribe=%s", p.Tier, describe.PartitionSharing(p))
-	r.add("OverTimeLimit=NONE PreemptMode=OFF")
+	r.add("PriorityJobFactor=%d PriorityTier=%d RootOnly=NO ReqResv=NO OverSubscribe=%s", describe.PriorityFactor(p), p.Tier, describe.PartitionSharing(p))
+	r.add("OverTimeLimit=NONE PreemptMode=%s", p.PreemptMode.String())
 	r.add("State=%s TotalCPUs=%d TotalNodes=%d SelectTypeParameters=NONE", p.State.String(), capacity.Cpus, capacity.Nodes)
 	r.add("JobDefaults=(null)")
 	r.add("%s %s", memorySetting("DefMem", p.DefaultMemoryPerCpu, p.DefaultMemoryPerNode), memorySetting("MaxMem", p.MaxMemoryPerCpu, p.MaxMemoryPerNode))
 	r.add("TRES=%s", slurm.OrNull(slurm.JobTRES(capacity).String()))
+	var weights []string
+	for _, name := range slices.Sorted(maps.Keys(p.BillingWeights)) {
+		weights = append(weights, name+"="+strconv.FormatFloat(p.BillingWeights[name], 'f', -1, 64))
+	}
+	r.addIfSet("TRESBillingWeights", strings.Join(weights, ","))
 	return r
 }
 
@@ -165,9 +176,15 @@ func showConfig(s *session, name string) error {
 	}
 	clock, settings := slurm.NewClock(s.Process, cluster.Now), cluster.Settings
 	seconds := func(n int64) string { return fmt.Sprintf("%d sec", n) }
+	policy, preemptMode, preemptType := settings.GetPolicy(), node.Partition_OFF, "(null)"
+	for _, p := range cluster.Partitions {
+		if p.PreemptMode != node.Partition_OFF {
+			preemptMode, preemptType = p.PreemptMode, "preempt/partition_prio"
+		}
+	}
 	var lines record
 	for _, entry := range [][2]string{
-		{"AccountingStorageEnforce", "none"},
+		{"AccountingStorageEnforce", cmp.Or(strings.Join(policy.GetEnforce(), ","), "none")},
 		{"AccountingStorageTRES", "cpu,mem,node,billing,gres/gpu"},
 		{"AccountingStorageType", "accounting_storage/slurmdbd"},
 		{"BOOT_TIME", clock.Format(cluster.StartedAt, "Unknown")},
@@ -182,9 +199,22 @@ func showConfig(s *session, name string) error {
 		{"MaxJobCount", fmt.Sprint(settings.GetMaxJobs())},
 		{"MinJobAge", seconds(settings.GetKeepListed())},
 		{"NEXT_JOB_ID", fmt.Sprint(settings.GetNextJobId())},
-		{"PreemptMode", "OFF"},
+		{"PreemptMode", preemptMode.String()},
+		{"PreemptType", preemptType},
+		{"PriorityCalcPeriod", timespec.Long(policy.GetCalcPeriod())},
+		{"PriorityDecayHalfLife", timespec.Long(policy.GetHalfLife())},
+		{"PriorityMaxAge", timespec.Long(policy.GetMaxAge())},
+		{"PriorityType", "priority/multifactor"},
+		{"PriorityWeightAge", fmt.Sprint(policy.GetAgeWeight())},
+		{"PriorityWeightAssoc", fmt.Sprint(policy.GetAssociationWeight())},
+		{"PriorityWeightFairShare", fmt.Sprint(policy.GetFairShareWeight())},
+		{"PriorityWeightJobSize", fmt.Sprint(policy.GetJobSizeWeight())},
+		{"PriorityWeightPartition", fmt.Sprint(policy.GetPartitionWeight())},
+		{"PriorityWeightQOS", fmt.Sprint(policy.GetQosWeight())},
 		{"PrivateData", "none"},
+		{"QUAD_ORDER", policy.GetOrder()},
 		{"QUAD_VERSION", cluster.Version},
+		{"SchedulerParameters", fmt.Sprint("bf_max_job_part=", policy.GetBackfillDepth())},
 		{"SchedulerType", "sched/backfill"},
 		{"SelectType", "select/cons_tres"},
 		{"SelectTypeParameters", "CR_CORE_MEMORY"},

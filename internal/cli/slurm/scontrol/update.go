@@ -33,10 +33,7 @@ func parseAssignments(args []string) ([]assignment, error) {
 			return nil, fmt.Errorf("%.40q is not KEY=VALUE; put quotation marks around a value with spaces", arg)
 		}
 		name := strings.TrimRight(key, "+-")
-		if len(value) > 1 && value[0] == '"' && strings.HasSuffix(value, `"`) {
-			value = value[1 : len(value)-1]
-		}
-		assignments[i] = assignment{name, key[len(name):] + value}
+		assignments[i] = assignment{name, key[len(name):] + keyword.Unquote(value)}
 	}
 	return assignments, nil
 }
@@ -67,12 +64,14 @@ func update(s *session, args []string) error {
 	case len(assignments) < 2:
 	case has("JobId") || has("JobName") || has("Name"):
 		return updateJobs(s, assignments)
+	case has(reservationKey):
+		return updateReservation(s, assignments)
 	case has("NodeName") || has("Nodes") && !has("PartitionName"):
 		return updateNodes(s, assignments)
 	case has("PartitionName"):
 		return updatePartition(s, assignments)
 	}
-	return errors.New("update needs JobId=, NodeName= or PartitionName=, and something to change, as in JobId=12 TimeLimit=30")
+	return errors.New("update needs JobId=, NodeName=, PartitionName= or ReservationName=, and something to change, as in JobId=12 TimeLimit=30")
 }
 
 const inSettings = `change it in the settings file, then run "scontrol reconfigure"`
@@ -147,9 +146,9 @@ func partitionKeys() keyword.Vocabulary[setter[partitionChange]] {
 		}},
 	}, slices.Concat(
 		keyword.Refuse[setter[partitionChange]](`AllowAccounts AllowGroups Default DefaultTime DefMemPerCPU DefMemPerNode DenyAccounts Hidden
-			MaxCPUsPerNode MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes Nodes OverSubscribe PriorityTier`, inSettings),
-		keyword.Refuse[setter[partitionChange]](`AllocNodes AllowQos Alternate DenyQos DisableRootJobs ExclusiveUser GraceTime JobDefaults LLN
-			OverTimeLimit PreemptMode PriorityJobFactor QOS ReqResv RootOnly TRESBillingWeights`, "Quad has no such thing"),
+			MaxCPUsPerNode MaxMemPerCPU MaxMemPerNode MaxNodes MaxTime MinNodes Nodes OverSubscribe PriorityTier
+			AllowQos DenyQos GraceTime PreemptMode PriorityJobFactor QOS TRESBillingWeights`, inSettings),
+		keyword.Refuse[setter[partitionChange]](`AllocNodes Alternate DisableRootJobs ExclusiveUser JobDefaults LLN OverTimeLimit ReqResv RootOnly`, "Quad has no such thing"),
 	)...)
 }
 

@@ -3,6 +3,7 @@ package scontrol
 import (
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -50,7 +51,7 @@ func updateJobs(s *session, assignments []assignment) error {
 
 func jobKeys() keyword.Vocabulary[jobSetter] {
 	return slices.Concat(labelKeys(), scheduleKeys(), shapeKeys(),
-		keyword.Refuse[jobSetter]("Priority SiteFactor ResetAccrueTime", "change Nice, or use hold and release"),
+		keyword.Refuse[jobSetter]("SiteFactor ResetAccrueTime", "change Nice or Priority"),
 		keyword.Refuse[jobSetter]("EndTime", "change TimeLimit"),
 		keyword.Refuse[jobSetter]("NumCPUs", "change NumTasks or CPUsPerTask"),
 		keyword.Refuse[jobSetter]("NodeList", "a running job cannot shrink; for a waiting one, change ReqNodeList"),
@@ -189,6 +190,14 @@ func scheduleKeys() keyword.Vocabulary[jobSetter] {
 				return fmt.Errorf("%.40q is not a whole number of at most nine digits", v)
 			}
 			c.Nice = new(int32(n))
+			return nil
+		}},
+		{Name: "Priority", Help: "a priority that stays as it is set, or -1 for the computed one; for administrators", Meaning: func(c *jobChange, v string) error {
+			n, err := strconv.ParseUint(v, 10, 32)
+			if v != "-1" && (err != nil || n == 0) {
+				return fmt.Errorf(`%.40q is not a priority from 1 to %d; to keep a job from starting, use "scontrol hold"`, v, uint32(math.MaxUint32))
+			}
+			c.Priority = new(uint32(n))
 			return nil
 		}},
 		{Name: "ArrayTaskThrottle", Help: "the most tasks that run at once, or 0", Meaning: func(c *jobChange, v string) (err error) {

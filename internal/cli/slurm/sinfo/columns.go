@@ -134,6 +134,10 @@ func partitionColumns() columns {
 			Text: func(r *row) string { return describe.PartitionSharing(r.partition) }},
 		{Letter: 'p', Name: "PriorityTier,Priority", Header: "PRIO_TIER", Help: "the partition's tier",
 			Number: func(r *row) int64 { return int64(r.partition.Tier) }},
+		{Letter: 'I', Name: "PriorityJobFactor", Header: "PRIO_JOB_FACTOR", Help: "the partition's part in its jobs' priority",
+			Number: func(r *row) int64 { return int64(describe.PriorityFactor(r.partition)) }},
+		{Letter: 'M', Name: "PreemptMode", Header: "PREEMPT_MODE", Help: "what becomes of its jobs when their room is needed",
+			Text: func(r *row) string { return r.partition.PreemptMode.String() }},
 	}
 }
 
@@ -202,6 +206,8 @@ func nodeColumns() columns {
 			}
 			return reasonUser(n)
 		}),
+		{Letter: 'i', Name: "Reservation", Header: "RESERVATION", Help: "the reservation that holds the nodes now",
+			Text: func(r *row) string { return r.first().GetReservation() }},
 		{Letter: 'H', Name: "TimeStamp", Header: "TIMESTAMP", Help: "when the reason was given",
 			Text: func(r *row) string { return r.clock.Format(r.first().GetReasonAt(), "Unknown") }, Number: func(r *row) int64 { return r.first().GetReasonAt() }},
 	}
@@ -209,10 +215,7 @@ func nodeColumns() columns {
 
 func unusedColumns() columns {
 	return columns{
-		format.Fixed[row]('i', "Reservation", "RESERVATION", ""),
 		format.Fixed[row]('r', "Root", "ROOT", "no"),
-		format.Fixed[row]('I', "PriorityJobFactor", "PRIO_JOB_FACTOR", "1"),
-		format.Fixed[row]('M', "PreemptMode", "PREEMPT_MODE", "OFF"),
 		format.Fixed[row]('S', "AllocNodes", "ALLOCNODES", "all"),
 		format.Fixed[row]('V', "Cluster", "CLUSTER", "N/A"),
 		format.Fixed[row](0, "Extra", "EXTRA", "(null)"),

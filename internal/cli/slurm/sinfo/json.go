@@ -67,6 +67,7 @@ func newRowJSON(r *row) (out rowJSON) {
 	out.Node.State = []string{}
 	if n := r.first(); n != nil {
 		out.Node.State, out.Memory.Allocated, out.Comment = describe.NodeState(n), n.Use.GetMemory(), n.Comment
+		out.Reservation = n.Reservation
 		out.Features.Total, out.Features.Active = features(n), features(n)
 		out.Gres.Total, out.Gres.Used = n.Hardware.Gres(), describe.GresUsed(n)
 		out.Reason.Description, out.Reason.Time, out.Reason.User = n.Reason, n.ReasonAt, n.ReasonUser

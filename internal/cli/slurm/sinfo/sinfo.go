@@ -42,9 +42,6 @@ Lists the partitions, and the state of their nodes.
   sinfo -R                         why nodes are out of service`
 
 func syntax() *slurm.Syntax[settings] {
-	flag := func(field func(*settings) *bool) func(*settings, string) error {
-		return func(s *settings, _ string) error { *field(s) = true; return nil }
-	}
 	return &slurm.Syntax[settings]{Usage: usage, Options: option.Embed(option.Table[settings]{
 		{Long: "partition", Short: 'p', Aliases: []string{"partitions"}, Arg: "NAMES", Env: "SINFO_PARTITION", Help: "only these partitions",
 			Set: func(s *settings, v string) error { s.partitions = slurm.List(v); return nil }},
@@ -58,15 +55,15 @@ func syntax() *slurm.Syntax[settings] {
 		}},
 		{Long: "states", Short: 't', Arg: "STATES", Help: `only nodes in these states; "&" means all of them, and "~" not`,
 			Set: func(s *settings, v string) (err error) { s.states, err = parseStates(v); return err }},
-		{Long: "dead", Short: 'd', Help: "only nodes that do not respond", Set: flag(func(s *settings) *bool { return &s.dead })},
-		{Long: "responding", Short: 'r', Help: "only nodes that respond", Set: flag(func(s *settings) *bool { return &s.responding })},
-		{Long: "all", Short: 'a', Env: "SINFO_ALL", Help: "include hidden partitions", Set: flag(func(s *settings) *bool { return &s.all })},
+		{Long: "dead", Short: 'd', Help: "only nodes that do not respond", Set: slurm.Flag(func(s *settings) *bool { return &s.dead })},
+		{Long: "responding", Short: 'r', Help: "only nodes that respond", Set: slurm.Flag(func(s *settings) *bool { return &s.responding })},
+		{Long: "all", Short: 'a', Env: "SINFO_ALL", Help: "include hidden partitions", Set: slurm.Flag(func(s *settings) *bool { return &s.all })},
 		{Long: "hide", Help: "leave out hidden partitions", Set: func(s *settings, _ string) error { s.all = false; return nil }},
-		{Long: "exact", Short: 'e', Help: "join only nodes of the same size", Set: flag(func(s *settings) *bool { return &s.exact })},
-		{Long: "Node", Short: 'N', Help: "one line for each node in each partition", Set: flag(func(s *settings) *bool { return &s.eachNode })},
-		{Long: "summarize", Short: 's', Help: "one line for each partition", Set: flag(func(s *settings) *bool { return &s.summarize })},
-		{Long: "list-reasons", Short: 'R', Help: "say why nodes are drained or down", Set: flag(func(s *settings) *bool { return &s.reasons })},
-		{Long: "reservation", Short: 'T', Help: "list reservations, of which there are none", Set: flag(func(s *settings) *bool { return &s.reservations })},
+		{Long: "exact", Short: 'e', Help: "join only nodes of the same size", Set: slurm.Flag(func(s *settings) *bool { return &s.exact })},
+		{Long: "Node", Short: 'N', Help: "one line for each node in each partition", Set: slurm.Flag(func(s *settings) *bool { return &s.eachNode })},
+		{Long: "summarize", Short: 's', Help: "one line for each partition", Set: slurm.Flag(func(s *settings) *bool { return &s.summarize })},
+		{Long: "list-reasons", Short: 'R', Help: "say why nodes are drained or down", Set: slurm.Flag(func(s *settings) *bool { return &s.reasons })},
+		{Long: "reservation", Short: 'T', Help: "list reservations", Set: slurm.Flag(func(s *settings) *bool { return &s.reservations })},
 		{Long: "noconvert", Help: "show memory in MiB, as is the default", Set: func(*settings, string) error { return nil }},
 		{Long: "future", Short: 'F', Note: "no node is in the FUTURE state"},
 	}, format.Options("SINFO"), func(s *settings) *format.Report { return &s.Report })}
@@ -113,11 +110,8 @@ func (s *settings) write(p *cli.Process, cluster *api.Cluster) error {
 		return err
 	}
 	switch {
-	case s.reservations && s.JSON:
-		return slurm.WriteList(p, "reservations", []struct{}{}, cluster.Name, cluster.Now)
 	case s.reservations:
-		_, err := fmt.Fprintln(p.Stdout, "No reservations in the system")
-		return err
+		return s.writeReservations(p, cluster)
 	case s.JSON:
 		return writeJSON(p, s.join(places, layout), cluster)
 	}

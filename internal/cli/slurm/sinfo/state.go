@@ -28,6 +28,10 @@ func stateOf(n *node.Node) shownState {
 		s = shownState{"mixed", "mix", 4}
 	case base == describe.Allocated:
 		s = shownState{"allocated", "alloc", 3}
+	case base == describe.Idle && n.Maintenance:
+		s = shownState{"maint", "maint", 8}
+	case base == describe.Idle && n.Reservation != "":
+		s = shownState{"reserved", "resv", 7}
 	case base == describe.Idle:
 		s = shownState{"idle", "idle", 2}
 	case base == describe.Down:
@@ -35,8 +39,11 @@ func stateOf(n *node.Node) shownState {
 	default:
 		s = shownState{"unknown", "unk", 0}
 	}
-	if !n.Responding {
-		s = shownState{s.long + "*", s.short + "*", s.rank + 7}
+	const ranks = 9
+	if n.Maintenance && s.long != "maint" {
+		s = shownState{s.long + "$", s.short + "$", s.rank + 2*ranks}
+	} else if !n.Responding {
+		s = shownState{s.long + "*", s.short + "*", s.rank + ranks}
 	}
 	return s
 }
@@ -58,8 +65,8 @@ func (f stateFilter) matches(n *node.Node) bool {
 }
 
 // neverStates are Slurm's other states. No node is ever in one.
-const neverStates = "BLOCKED CLOUD COMP COMPLETING FAIL FAILING FUTURE FUTR INVAL INVALID_REG MAINT NPC PERFCTRS PLANNED PLND " +
-	"POWER_DOWN POWERING_DOWN POWERED_DOWN POWERING_UP POWER_UP REBOOT REBOOT_ISSUED REBOOT_REQUESTED RESV RESERVED"
+const neverStates = "BLOCKED CLOUD COMP COMPLETING FAIL FAILING FUTURE FUTR INVAL INVALID_REG NPC PERFCTRS PLANNED PLND " +
+	"POWER_DOWN POWERING_DOWN POWERED_DOWN POWERING_UP POWER_UP REBOOT REBOOT_ISSUED REBOOT_REQUESTED"
 
 func parseStates(list string) (stateFilter, error) {
 	f := stateFilter{every: strings.Contains(list, "&")}
@@ -70,7 +77,7 @@ func parseStates(list string) (stateFilter, error) {
 		name, negated := strings.CutPrefix(item, "~")
 		test := stateTest(name)
 		if test == nil {
-			return f, fmt.Errorf("%.40q is not a node state; use IDLE, MIXED, ALLOCATED, DRAIN, DOWN or NO_RESPOND", name)
+			return f, fmt.Errorf("%.40q is not a node state; use IDLE, MIXED, ALLOCATED, DRAIN, DOWN, MAINT, RESERVED or NO_RESPOND", name)
 		}
 		f.tests = append(f.tests, func(n *node.Node) bool { return test(n) != negated })
 	}
@@ -92,6 +99,10 @@ func stateTest(name string) func(*node.Node) bool {
 		return has(describe.Unknown)
 	case "NO_RESPOND", describe.NotResponding:
 		return has(describe.NotResponding)
+	case "MAINT", describe.Maintenance:
+		return has(describe.Maintenance)
+	case "RESV", describe.Reserved:
+		return has(describe.Reserved)
 	case "DRAINED":
 		return func(n *node.Node) bool { return n.Drain && !describe.Busy(n) }
 	case "DRNG", "DRAINING":
