@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"quad/internal/agent"
 	"quad/internal/daemon"
 )
 
@@ -57,18 +58,26 @@ func (c *cluster) needCgroups() {
 	}
 }
 
-// replaceAgent kills n1's agent, and starts another after some shell commands.
-// Its temporary folder is its own, so that no other cluster has claimed its CPUs.
-func (c *cluster) replaceAgent(prelude string, unshare uintptr) {
-	c.Helper()
+// startWithAgent starts a whole machine whose agent is from startAgent.
+func startWithAgent(t *testing.T, prelude string, unshare uintptr) *cluster {
+	c := start(t, wholeMachine)
 	c.kill("n1")
-	agent := exec.Command("/bin/sh", "-ec", prelude+"\nexec quadd agent n1")
-	agent.Env = append([]string{"TMPDIR=" + string(c.home)}, c.command().Env...)
-	agent.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unshare}
-	if err := agent.Start(); err != nil {
+	c.must(agent.Sweep(c.home, "n1")) // or its spare shepherds would run the first jobs
+	c.startAgent(prelude, unshare)
+	return c
+}
+
+// startAgent starts n1's agent after some shell commands.
+// Its temporary folder is its own, so that no other cluster has claimed its CPUs.
+func (c *cluster) startAgent(prelude string, unshare uintptr) {
+	c.Helper()
+	cmd := exec.Command("/bin/sh", "-ec", prelude+"\nexec quadd agent n1")
+	cmd.Env = append([]string{"TMPDIR=" + string(c.home)}, c.command().Env...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unshare}
+	if err := cmd.Start(); err != nil {
 		c.Skip(err)
 	}
-	go func() { _ = agent.Wait() }()
+	go func() { _ = cmd.Wait() }()
 	c.eventually("the agent to start", func() bool {
 		pid, _ := daemon.Daemon{Home: c.home, Node: "n1"}.Pid()
 		return pid != 0
@@ -115,9 +124,8 @@ func TestIsolationOfTemporaryFiles(t *testing.T) {
 
 func TestIsolationLiftsTheLimitOnLockedMemory(t *testing.T) {
 	most, err := exec.Command("/bin/sh", "-c", "ulimit -l unlimited 2>/dev/null; ulimit -H -l").Output()
-	c := start(t, wholeMachine)
+	c := startWithAgent(t, "ulimit -S -l 16", 0)
 	c.must(err)
-	c.replaceAgent("ulimit -S -l 16", 0)
 	c.want(c.outputOf("ulimit -l", "--mem=64M"), strings.TrimSpace(string(most)))
 }
 
@@ -125,14 +133,14 @@ func TestIsolationOfCPUs(t *testing.T) {
 	if runtime.NumCPU() < 2 {
 		t.Skip("there is only one CPU")
 	}
-	c := start(t, wholeMachine)
-	c.replaceAgent("", 0)
+	c := startWithAgent(t, "", 0)
 	c.sbatch("--mem=64M", "--output=first", "--wrap", showCPUs+"; "+gated)
 	c.eventually("the first job to start", func() bool { return c.exists("started") })
 	first := strings.TrimSpace(c.read("first"))
 	c.wantMatch(first, `^\d+$`)
 
-	c.replaceAgent("", 0)
+	c.kill("n1")
+	c.startAgent("", 0)
 	second := c.outputOf(showCPUs, "--mem=64M")
 	if c.wantMatch(second, `^\d+$`); second == first {
 		t.Errorf("after the agent's restart, two jobs share CPU %s", first)
@@ -145,11 +153,12 @@ func TestIsolationOfGPUs(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can make device files")
 	}
-	c := start(t, wholeMachine)
 	smi, err := filepath.Abs("../../internal/gpu/testdata")
-	c.must(err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	// The agent gets a /dev of its own, where each card is a device that reads as zeros or at random.
-	c.replaceAgent(`PATH='`+smi+`':$PATH; mount -t tmpfs none /dev; cd /dev; mknod null c 1 3
+	c := startWithAgent(t, `PATH='`+smi+`':$PATH; mount -t tmpfs none /dev; cd /dev; mknod null c 1 3
 		mknod nvidia0 c 1 5; mknod nvidia1 c 1 7; mknod nvidia2 c 1 8`, syscall.CLONE_NEWNS)
 	c.eventually("the GPUs to be detected", func() bool { return strings.Contains(c.quad("sinfo", "-ho%G"), "gpu:a100:1") })
 	c.needCgroups()
