@@ -237,7 +237,7 @@ func (s *Scheduler) PickNodes(r *workspace.Reservation, count int) ([]string, er
 			busy = append(busy, m.name)
 		}
 	}
-	names := append(idle, busy...)
+	names := slices.Concat(idle, busy)
 	if count < 1 || len(names) < count {
 		return nil, refusal.New(refusal.Code_WrongState, "Requested nodes are busy: the reservation asks for %d nodes, and partition %q has %d free at %s",
 			count, partitions[0].Name, len(names), timespec.Format(start)).WithHint("ask for fewer, start later, or add Flags=IGNORE_JOBS")

@@ -40,7 +40,9 @@ func checkEach[T any](kind string, records []*T, nameOf func(*T) string, check f
 	seen := make(map[string]bool, len(records))
 	for _, r := range records {
 		name := nameOf(r)
-		unfit := func(c rune) bool { return !unicode.IsGraphic(c) || unicode.IsSpace(c) || strings.ContainsRune(`,|='"`, c) }
+		unfit := func(c rune) bool {
+			return !unicode.IsGraphic(c) || unicode.IsSpace(c) || strings.ContainsRune(`,|='"`, c)
+		}
 		if name == "" || len(name) > MaxNameBytes || strings.ContainsFunc(name, unfit) {
 			return invalid("%.80q cannot be the name of any %s", name, kind).
 				WithHint("use 1 to %d characters, with no space, comma, quote, | or =", MaxNameBytes)
