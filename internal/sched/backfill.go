@@ -128,18 +128,14 @@ func (f *search) byLine(q *queue, budget int, open []*class) bool {
 
 func (f *search) byClass(open []*class) {
 	for _, c := range open {
-		outranks := c.queue.tier > f.until.tier
-		for i := 0; i < len(c.entries) && !f.rejects(c); i++ {
-			tooLong, least := c.tooLong, f.until.score
-			if f.level.before(c.rejectedAt) {
-				tooLong = never
+		for i := range c.entries {
+			e := &c.entries[i]
+			r := rank{tier: c.queue.tier, score: e.score + e.line.points, family: e.family}
+			if !r.before(f.until) || !e.line.inLine || !e.line.classes.has(c) || c.rejects(e.need, f.level) {
+				continue
 			}
-			for ; i < len(c.entries); i++ {
-				if e := &c.entries[i]; e.need < tooLong && e.line.inLine && e.line.classes.has(c) && (outranks || e.score+e.line.points >= least) {
-					f.consider(e.lane)
-					outranks = c.queue.tier > f.until.tier
-					break
-				}
+			if f.consider(e.lane); f.rejects(c) {
+				break
 			}
 		}
 	}

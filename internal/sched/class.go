@@ -43,10 +43,11 @@ type class struct {
 // entry is what a search must know of a lane, packed so that it can pass over
 // many without visiting them.
 type entry struct {
-	need  int64
-	score float64
-	line  *line
-	lane  *lane
+	need   int64
+	score  float64
+	family job.ID
+	line   *line
+	lane   *lane
 }
 
 // classSet is a set of classes that may seem to have more in it than it has.
@@ -175,7 +176,7 @@ func (s *Scheduler) sortClasses() {
 // list files a lane under its present key and a new need, or takes it out.
 func (c *class) list(l *lane, listed bool, need int64) {
 	if l.listed && listed && need == l.need {
-		c.entries[l.entry].score = l.key.score
+		c.entries[l.entry].score, c.entries[l.entry].family = l.key.score, l.key.family
 		return
 	}
 	if l.listed {
@@ -193,7 +194,7 @@ func (c *class) list(l *lane, listed bool, need int64) {
 		}
 	}
 	if l.need = need; listed {
-		l.entry, c.entries = len(c.entries), append(c.entries, entry{need, l.key.score, l.line, l})
+		l.entry, c.entries = len(c.entries), append(c.entries, entry{need, l.key.score, l.key.family, l.line, l})
 		c.measure(need)
 	}
 }
