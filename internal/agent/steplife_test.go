@@ -261,3 +261,17 @@ func TestDoorAdmitsOnlyTheOwnerAndOnlyOnce(t *testing.T) {
 	c.send(input("", true))
 	c.succeed()
 }
+
+func TestStepThatHangsOnAFileCanBeStopped(t *testing.T) {
+	eachIsolation(t, func(r *rig) {
+		check(unix.Mkfifo(r.path("fifo"), 0o600))
+		j, plan := r.hold(), r.plan("true")
+		plan.Stdin, plan.Stdout = toFile("fifo"), toFile("opened")
+		c := r.srun(r.step(j, 1), plan)
+		r.eventually("the step has reached its input", func() bool { return exists(r.path("opened")) })
+		r.srun(r.step(j, 1), r.plan("true")).succeed()
+		c.send(&stepio.Message{Kill: &stepio.Kill{}})
+		c.wantEnd(job.Result_STOPPED, 0, 0)
+		r.release(j)
+	})
+}

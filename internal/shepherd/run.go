@@ -233,7 +233,10 @@ func (r *run) note(lines ...string) {
 	text := notePrefix + strings.Join(lines, "\n"+notePrefix)
 	switch {
 	case r.step != nil:
-		if r.step.audience.notify(text); r.step.errorFile != "" {
+		for _, line := range lines {
+			r.step.audience.notify(notePrefix + line)
+		}
+		if r.step.errorFile != "" {
 			appendLine(credential(r.Launch), r.step.errorFile, text)
 		}
 	case !r.Hold:
