@@ -147,7 +147,7 @@ func (r *Registry) recognise(visit *link.Visit) (*api.Member, error) {
 }
 
 func checkClock(visit *link.Visit) error {
-	skew := time.Unix(visit.Now, 0).Sub(time.Now()).Round(time.Second)
+	skew := time.Until(time.Unix(visit.Now, 0)).Round(time.Second)
 	if skew.Abs() <= maxSkew {
 		return nil
 	}

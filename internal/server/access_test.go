@@ -57,7 +57,7 @@ func newAccess(t *testing.T) *access {
 	for _, session := range []*link.Session{a.login, a.compute} {
 		go session.Serve(func(*link.Stream) {}) // which runs no errand
 	}
-	a.job = r.occupy(caller{a.login, r.voucher("daemon")}, "n1", job.Kind_BATCH)
+	a.job = r.occupy(caller{a.login, r.voucher("daemon")}, job.Kind_BATCH)
 	return a
 }
 
@@ -97,7 +97,7 @@ func TestEveryRouteGivesEachCallerOnlyItsDue(t *testing.T) {
 
 func TestAComputeNodeMakesNobodyAnAdministrator(t *testing.T) {
 	a := newAccess(t)
-	a.occupy(caller{a.login, a.voucher("sys")}, "n1", job.Kind_BATCH)
+	a.occupy(caller{a.login, a.voucher("sys")}, job.Kind_BATCH)
 	for name, r := range everyRoute {
 		if r.role == auth.Admin || r.role == auth.Delegate {
 			wantRefusal(t, caller{a.compute, a.voucher("sys")}.call(name, &api.Done{}, &api.Done{}), "from a compute node")

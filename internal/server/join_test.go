@@ -158,7 +158,7 @@ func TestABrokenLinkIsNoHangUp(t *testing.T) {
 	a := newAccess(t)
 	follow := func(session *link.Session) (job.ID, *link.Stream) {
 		c := caller{session, a.voucher("bin")}
-		id := a.occupy(c, "n1", job.Kind_TETHERED)
+		id := a.occupy(c, job.Kind_TETHERED)
 		stream, err := c.open(string(api.FollowJob), &api.FollowJobRequest{Job: id, Tether: true}, &job.Job{})
 		a.must(err)
 		return id, stream

@@ -176,11 +176,11 @@ func hello(name string) *api.Report {
 	return &api.Report{Hello: &api.Hello{Node: name, Agent: &node.Agent{Incarnation: "1", Detected: &node.Hardware{Cpus: 4, Memory: 4096}}}}
 }
 
-// occupy gives the caller a running job on a node whose agent has said hello.
-func (r *rig) occupy(c caller, name string, kind job.Kind) job.ID {
+// occupy gives the caller a running job on n1, whose agent has said hello.
+func (r *rig) occupy(c caller, kind job.Kind) job.ID {
 	r.Helper()
 	request := &api.SubmitRequest{Key: client.NewKey(), Spec: &job.Spec{
-		Name: "test", Kind: kind, Shape: &job.Shape{RequiredNodes: name}, Launch: &job.Launch{WorkDir: "/"},
+		Name: "test", Kind: kind, Shape: &job.Shape{RequiredNodes: "n1"}, Launch: &job.Launch{WorkDir: "/"},
 	}}
 	if kind != job.Kind_TETHERED {
 		request.Script = []byte("#!/bin/sh\n")

@@ -18,7 +18,7 @@ func tunnels(t testing.TB, door func(*api.Knock, net.Conn)) (*rig, func() *link.
 	r := newRig(t, "")
 	r.computeNode("n1", door)
 	user := caller{r.link(r.join("login1", login)), r.voucher("daemon")}
-	r.occupy(user, "n1", job.Kind_BATCH)
+	r.occupy(user, job.Kind_BATCH)
 	return r, func() *link.Stream {
 		stream, err := user.open(string(api.Tunnel), &api.TunnelRequest{Node: "n1"}, &api.Done{})
 		r.must(err)
