@@ -25,7 +25,7 @@ func (s *session) carry(size int) {
 	}
 	s.bulk.Do(func() {
 		debug.SetGCPercent(max(bulkGCPercent/len(s.nodes), 100))
-		if file, ok := s.Plan.Stdout.Writer.(*os.File); ok {
+		if file, ok := s.Stdout.Writer.(*os.File); ok {
 			_, _ = unix.FcntlInt(file.Fd(), unix.F_SETPIPE_SZ, widePipe) // it may be no pipe
 		}
 	})
@@ -34,7 +34,7 @@ func (s *session) carry(size int) {
 // passablePipe returns the pipe that the output goes to, if the step's one task may
 // as well write to it itself. Other output passes the node, where sattach can see it.
 func (s *session) passablePipe() *os.File {
-	file, ok := s.Plan.Stdout.Writer.(*os.File)
+	file, ok := s.Stdout.Writer.(*os.File)
 	if !ok || s.Launch == nil || s.step.Shape.Tasks > 1 || s.Label || s.Terminal || s.Launch.Stdout.GetKind() != stepio.Route_STREAM {
 		return nil
 	}

@@ -19,7 +19,7 @@ func (s *session) feed() {
 			}
 		}
 	}
-	input := politely(s.Plan.Stdin)
+	input := politely(s.Stdin)
 	// Most input is none, or a few lines, so the buffer grows only when it is filled.
 	buffer := make([]byte, 4096)
 	for end := false; !end && len(streams) > 0; {

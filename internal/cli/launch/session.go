@@ -108,7 +108,7 @@ func (c *Caller) join(step *Step, plan *Plan) error {
 	for i, n := range s.nodes {
 		go s.serve(contexts[i], n)
 	}
-	if s.Plan.Stdin != nil {
+	if s.Stdin != nil {
 		go s.feed()
 	}
 	s.loop()
@@ -294,7 +294,7 @@ func (s *session) broadcast(m *stepio.Message) {
 }
 
 // print writes a line to the command's own standard error, from any goroutine.
-func (s *session) print(line string) { fmt.Fprint(s.Process.Stderr, cli.Printable(line)+s.newline) }
+func (s *session) print(line string) { fmt.Fprint(s.Caller.Stderr, cli.Printable(line)+s.newline) }
 
 func (s *session) say(format string, args ...any) {
 	if !s.Quiet {

@@ -26,7 +26,7 @@ const twice = time.Second
 func (s *session) signal(signal syscall.Signal) {
 	switch interrupt := signal == syscall.SIGINT; {
 	case signal == syscall.SIGWINCH:
-		s.broadcast(&stepio.Message{Size: terminalSize(s.Plan.Stdin)})
+		s.broadcast(&stepio.Message{Size: terminalSize(s.Stdin)})
 	case signal == syscall.SIGUSR1, signal == syscall.SIGUSR2, signal == syscall.SIGALRM, interrupt && s.Interrupt == Forward:
 		s.broadcast(&stepio.Message{Signal: &stepio.Signal{Number: uint32(signal)}})
 	case s.Launch == nil:

@@ -47,7 +47,7 @@ func terminalSize(input io.Reader) *stepio.Size {
 
 // takeTerminal has every key go to the task, and its window follow the user's.
 func (s *session) takeTerminal() (restore func(), _ error) {
-	fd, ok := terminalOf(s.Plan.Stdin)
+	fd, ok := terminalOf(s.Stdin)
 	if !ok {
 		return func() {}, nil
 	}
@@ -57,7 +57,7 @@ func (s *session) takeTerminal() (restore func(), _ error) {
 	}
 	if s.newline = "\r\n"; s.Launch != nil {
 		signal.Notify(s.Signals, syscall.SIGWINCH)
-		s.Launch.Terminal = terminalSize(s.Plan.Stdin)
+		s.Launch.Terminal = terminalSize(s.Stdin)
 	}
 	return func() { _ = term.Restore(fd, state) }, nil // it may have hung up
 }

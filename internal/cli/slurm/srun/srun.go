@@ -108,7 +108,7 @@ func (in *invocation) read() error {
 	if err := request.Read(in.Process, &in.settings, &in.Interactive, fromEnvironment, uses); err != nil {
 		return err
 	}
-	in.Caller.Quiet, in.Caller.Verbose, in.Caller.Immediate = in.settings.Quiet, in.settings.Verbose, in.settings.Immediate
+	in.Quiet, in.Verbose, in.Immediate = in.Interactive.Quiet, in.Interactive.Verbose, in.Interactive.Immediate
 	if in.within != nil {
 		in.noteJobOptions(uses)
 	}

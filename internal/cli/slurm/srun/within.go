@@ -174,7 +174,7 @@ func (in *invocation) noteJobOptions(uses []option.Use[settings]) {
 		default:
 			continue
 		}
-		if !same && !in.Caller.Quiet {
+		if !same && !in.Quiet {
 			in.Warn("%s has no effect inside job %s; give it to sbatch or salloc", use.Written, in.within.Label())
 		}
 	}
