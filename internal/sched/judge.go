@@ -17,10 +17,8 @@ type judging struct {
 	model *predict.Model
 	// taught lists the users of whom the model has learned since the last review.
 	taught []uint32
-	// reviews holds the lanes whose verdicts lapse, and corrections the running
-	// jobs whose predictions do.
-	reviews     *btree.BTreeG[*lane]
-	corrections *btree.BTreeG[*runner]
+	// reviews holds the lanes whose verdicts lapse.
+	reviews *btree.BTreeG[*lane]
 }
 
 // snapshots guards the copying of a model, which readers may share: a copy
@@ -34,9 +32,6 @@ func newJudging(model *predict.Model) judging {
 		model: cmp.Or(model, &predict.Model{}).Snapshot(),
 		reviews: newTree(func(a, b *lane) bool {
 			return a.reviewAt < b.reviewAt || a.reviewAt == b.reviewAt && a.serial < b.serial
-		}),
-		corrections: newTree(func(a, b *runner) bool {
-			return a.correctAt < b.correctAt || a.correctAt == b.correctAt && a.job.Id < b.job.Id
 		}),
 	}
 }
@@ -53,7 +48,7 @@ func (s *Scheduler) Learn(j *job.Job) {
 	if s.Order != Responsive || j.Allocation == nil || j.State == job.State_PREEMPTED || j.State == job.State_NODE_FAIL {
 		return
 	}
-	s.model.Learn(predictionOf(j), j.Elapsed(s.now), s.now)
+	s.model.Learn(predictionOf(j), j.Elapsed(s.now))
 	s.taught, s.modelShown = append(s.taught, j.Spec.Uid), nil
 }
 
@@ -64,11 +59,12 @@ func (s *Scheduler) judge(l *lane, listed bool) {
 	}
 	var v predict.Verdict
 	if listed {
-		v = s.model.Judge(predictionOf(s.queued[l.first.id].job), s.now)
+		v = s.model.Judge(predictionOf(s.queued[l.first.id].job), l.class.partition.cpus, s.now)
 		if l.boost = v.Boost; s.gambles {
 			l.span = min(max(v.Expected, 1), l.limit)
 		}
 	}
+	l.overdue = v.Overdue
 	if v.ReviewAt != 0 {
 		v.ReviewAt = max(v.ReviewAt, s.now+1)
 	}
@@ -81,7 +77,7 @@ func (s *Scheduler) judge(l *lane, listed bool) {
 	}
 }
 
-// review renews the verdicts and predictions that have lapsed.
+// review renews the verdicts that have lapsed.
 func (s *Scheduler) review() {
 	if s.Order != Responsive {
 		return
@@ -105,35 +101,10 @@ func (s *Scheduler) review() {
 	for l, ok := s.reviews.Min(); ok && l.reviewAt <= s.now; l, ok = s.reviews.Min() {
 		l.refresh()
 	}
-	for s.nextCorrection() <= s.now {
-		r, _ := s.corrections.Min()
-		s.Occupy(r.job, s.now)
-	}
 }
 
-func (s *Scheduler) nextCorrection() int64 {
-	if r, ok := s.corrections.Min(); ok {
-		return r.correctAt
-	}
-	return never
-}
-
-// predictEnd returns when a running job is expected to end, or zero for at its limit.
-func (s *Scheduler) predictEnd(r *runner) int64 {
-	if !s.gambles || r.job.SuspendedAt != 0 {
-		return 0
-	}
-	elapsed := r.job.Elapsed(s.now)
-	if runtime := s.model.Runtime(predictionOf(r.job), elapsed); runtime > elapsed && runtime < r.job.TimeLimit() {
-		r.correctAt = s.now + runtime - elapsed
-		s.corrections.Set(r)
-	}
-	return r.correctAt
-}
-
-func (s *Scheduler) forgetPrediction(r *runner) {
-	if r.correctAt != 0 {
-		s.corrections.Delete(r)
-		r.correctAt = 0
-	}
+// cautious reports whether a job that must heed the plans before level is held
+// to its time limit, because one of them is for a job that is overdue.
+func (o *pool) cautious(level rank) bool {
+	return slices.ContainsFunc(o.heads, func(h *head) bool { return h.lane.overdue && h.rank.before(level) })
 }

@@ -224,6 +224,8 @@ type lane struct {
 	// barred says that its jobs could never start, and shelved that they cannot
 	// until a reservation is over. listed says that the line and class have it.
 	barred, shelved, listed bool
+	// overdue says that its first job has waited too long to be gambled with.
+	overdue bool
 }
 
 type laneKey struct {

@@ -103,14 +103,17 @@ type trial struct {
 // try returns how the job can start now, or nil.
 func (t *trial) try() *start {
 	l, c := t.lane, t.lane.class
-	if c.rejects(l.need, t.level) || !l.line.allows(c.demand, l.shortest(), t.ahead) {
+	span, need := l.span, l.need
+	if span < l.limit && c.partition.pool.cautious(t.level) {
+		span, need = l.limit, l.shortest()
+	}
+	if c.rejects(need, t.level) || !l.line.allows(c.demand, l.shortest(), t.ahead) {
 		return nil
 	}
-	span := l.span
-	if span > l.need && !t.affords(span) {
-		span = l.need
+	if span > need && !t.affords(span) {
+		span = need
 	}
-	v, portions := t.fit(c, span, l.need)
+	v, portions := t.fit(c, span, need)
 	if portions == nil {
 		return nil
 	}

@@ -265,7 +265,7 @@ func (st *Standing) sum(j *job.Job, p *partition, terms *[6]why.Term) (priority 
 	}
 	site = int64(st.charter.band(st.site, p))
 	if st.charter.Order == Responsive && j.State == job.State_PENDING {
-		site += int64(st.model.Judge(predictionOf(j), st.now).Boost)
+		site += int64(st.model.Judge(predictionOf(j), p.cpus, st.now).Boost)
 	}
 	if st.charter.Order != Easy {
 		nice = j.Spec.Nice

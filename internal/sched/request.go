@@ -200,9 +200,13 @@ type offer struct {
 	machine     *machine
 	tasks, gpus int64
 	free        timeline.Amount
-	// strands says that the job would leave a free GPU without a CPU or memory.
+	// strands says that the job would leave a free GPU with too few CPUs or too little memory.
 	strands bool
 }
+
+// A free GPU counts as stranded with less than one part in strandedShare of its
+// even share of the node's CPUs or memory.
+const strandedShare = 4
 
 // offerOn returns what a machine can take when it has so much free.
 func (r *request) offerOn(m *machine, free timeline.Amount) offer {
@@ -214,10 +218,12 @@ func (r *request) offerOn(m *machine, free timeline.Amount) offer {
 		return offer{}
 	}
 	o.machine, o.free = m, free
-	if idle := free.GPUs.Len(); idle > 0 && r.least.gpus == 0 {
+	if free.GPUs.Len() > 0 {
 		tasks := min(o.tasks, max(r.tasks-r.minNodes+1, r.minTasks))
-		left := free.Minus(r.amountOn(portion{o, tasks, 0}))
-		o.strands = r.exclusive || left.CPUs < idle || left.Memory <= 0
+		gpus := min(o.gpus, max(r.gpusFor(tasks), r.gpus))
+		left, idle := free.Minus(r.amountOn(portion{o, tasks, gpus})), free.GPUs.Len()-gpus
+		all := strandedShare * m.capacity.GPUs.Len()
+		o.strands = idle > 0 && (r.exclusive || left.CPUs < idle || left.CPUs*all < idle*m.capacity.CPUs || left.Memory*all < idle*m.capacity.Memory)
 	}
 	return o
 }

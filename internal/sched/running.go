@@ -17,8 +17,6 @@ type runner struct {
 	// holdings has several only if the site changed while the job ran.
 	holdings []holding
 	charge   charge
-	// correctAt is when it outlives its predicted runtime; zero if that is its limit.
-	correctAt int64
 
 	// stopping says that it has been told to end, and stuck that it then did not.
 	stopping, stuck bool
@@ -55,7 +53,7 @@ func (s *Scheduler) Occupy(j *job.Job, now int64) {
 		s.makePrivate(j.Spec.Uid)
 	}
 	due := j.DueAt(s.now)
-	window := timeline.Window{From: timeline.Present, Until: cmp.Or(s.predictEnd(r), due, forever)}
+	window := timeline.Window{From: timeline.Present, Until: cmp.Or(due, forever)}
 	r.holdings = s.holdingsOf(j.Spec.GetShape(), j.Allocation, window, owner)
 	for _, h := range r.holdings {
 		h.pool.book(h.booking)
@@ -127,7 +125,6 @@ func (s *Scheduler) vacate(r *runner) {
 	if r.charge.account != nil {
 		s.bill(&r.charge, -1, s.now)
 	}
-	s.forgetPrediction(r)
 }
 
 // Use returns what jobs hold on a node.

@@ -193,7 +193,7 @@ func (s *Scheduler) NextAlarm() int64 {
 	if len(s.queued) == 0 {
 		return 0
 	}
-	at := min(s.termsChangeAt, s.turnsAt, s.nextCorrection())
+	at := min(s.termsChangeAt, s.turnsAt)
 	if s.periodic {
 		at = min(at, s.recalculateAt)
 	}

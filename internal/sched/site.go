@@ -109,6 +109,8 @@ type partition struct {
 	index int
 	kinds []*kind
 	pool  *pool
+	// cpus is those of all its nodes.
+	cpus int64
 
 	// queues holds its own, and then those of its condos and reservations.
 	queues []*queue
@@ -143,6 +145,9 @@ func newSite(cfg Config) *site {
 		m.setUp(n.Available())
 		k.machines, k.mostMemory = append(k.machines, m), max(k.mostMemory, m.capacity.Memory)
 		s.machines, s.machineNamed[m.name] = append(s.machines, m), m
+		for _, p := range m.kind.partitions {
+			p.cpus += m.capacity.CPUs
+		}
 	}
 	s.addLicenses(cfg.Tree.Licenses)
 	s.pools = newPools(s)

@@ -10,9 +10,14 @@ import (
 	"quad/internal/node"
 	"quad/internal/sched"
 	"quad/internal/site"
+	"quad/internal/timespec"
 	"quad/internal/workload"
 	"quad/internal/workspace"
 )
+
+// shareEvery is how often, at most, fair share follows usage. Over years of
+// virtual time, the live cluster's few minutes would be most of the work.
+const shareEvery = timespec.Hour
 
 // Site is the cluster that a workload is replayed on.
 type Site struct {
@@ -36,6 +41,7 @@ func Pool(settings *site.Settings, cpus uint32) *Site {
 func (s *Site) Under(order sched.Order) *Site {
 	changed, settings := *s, *s.Settings
 	settings.Policy.Order, settings.Policy.Enforce = order, sched.Enforcement{}
+	settings.Policy.CalcPeriod = max(settings.Policy.CalcPeriod, shareEvery)
 	settings.Jobs.MaxJobs = math.MaxUint32
 	changed.Settings = &settings
 	return &changed
