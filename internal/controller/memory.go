@@ -1,7 +1,7 @@
 package controller
 
 import (
-	"math"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -9,25 +9,26 @@ import (
 )
 
 // Go lets its heap grow to twice what is live, which under a very long queue is
-// gigabytes for nothing. Past memoryBudget, it may only grow by one part in headroom.
+// gigabytes for nothing. Near heapBudget it may grow less, but always by
+// leastGrowth percent, or the collector would never rest.
 const (
-	memoryBudget = 1750_000_000
-	headroom     = 5
+	heapBudget               = 1_700_000_000
+	leastGrowth, usualGrowth = 15, 100
 )
 
 // PaceCollector makes this process collect garbage more often once its heap is
-// large, unless GOMEMLIMIT has set a limit.
+// large, unless GOGC sets the pace.
 var PaceCollector = sync.OnceFunc(func() {
-	if debug.SetMemoryLimit(-1) == math.MaxInt64 {
-		limitMemory(struct{}{})
+	if os.Getenv("GOGC") == "" {
+		pace(struct{}{})
 	}
 })
 
-// limitMemory sets the limit from what is live, now and after each collection.
-func limitMemory(struct{}) {
+// pace sets the growth from what is live, now and after each collection.
+func pace(struct{}) {
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
-	live := int64(sample[0].Value.Uint64())
-	debug.SetMemoryLimit(max(memoryBudget, live+live/headroom))
-	runtime.AddCleanup(new(*byte), limitMemory, struct{}{})
+	live := max(int(sample[0].Value.Uint64()), 1)
+	debug.SetGCPercent(min(max(100*(heapBudget-live)/live, leastGrowth), usualGrowth))
+	runtime.AddCleanup(new(*byte), pace, struct{}{})
 }
