@@ -25,6 +25,8 @@ type Role int
 const (
 	// Reader is any User, and also root on a joined machine.
 	Reader Role = iota + 1
+	// Tenant is any User, and also root on a joined machine where a job of root's runs.
+	Tenant
 	// User is any account that the cluster serves.
 	User
 	// Delegate is a User who may have been granted powers, and so one for whom a
@@ -96,7 +98,7 @@ func (g *Gate) Admit(peer Peer, role Role) (cluster.Caller, error) {
 		return cluster.Caller{}, denied("only a node's agent may do that")
 	case peer.Node != "" && peer.UID == 0:
 		// A job of root's would hand this machine all the others.
-		if role != Reader {
+		if role != Reader && (role != Tenant || !g.hasJobOn(0, peer.Node)) {
 			return cluster.Caller{}, denied("root on %s may only read", peer.Node).
 				WithHint("run jobs from an ordinary account, and administer on the controller's machine")
 		}

@@ -31,7 +31,8 @@ func TestNoRouteIsOpenedUnawares(t *testing.T) {
 			"ListJobs", "WatchJob", "GetCluster", "ListMembers",
 			"GetRecords", "GetShares", "ListPriorities", "Why", "SumUsage", "GetCondoReport", "GetStatistics",
 		},
-		auth.User:     {"Submit", "ControlJobs", "FollowJob", "RunStep", "GetScript", "Tunnel", "InspectMembers"},
+		auth.Tenant:   {"FollowJob", "RunStep", "Tunnel"},
+		auth.User:     {"Submit", "ControlJobs", "GetScript", "InspectMembers"},
 		auth.Delegate: {"ChangeRecords", "ResetStatistics"},
 		auth.Agent:    {"Attend"},
 	}
@@ -67,11 +68,11 @@ func TestEveryRouteGivesEachCallerOnlyItsDue(t *testing.T) {
 		caller
 		holds []auth.Role
 	}{
-		"a user on a login node":                   {caller{a.login, a.voucher("bin")}, []auth.Role{auth.Reader, auth.User}},
-		"an administrator on a login node":         {caller{a.login, a.voucher("sys")}, []auth.Role{auth.Reader, auth.User, auth.Admin}},
+		"a user on a login node":                   {caller{a.login, a.voucher("bin")}, []auth.Role{auth.Reader, auth.Tenant, auth.User}},
+		"an administrator on a login node":         {caller{a.login, a.voucher("sys")}, []auth.Role{auth.Reader, auth.Tenant, auth.User, auth.Admin}},
 		"root on a login node":                     {caller{a.login, a.voucher("root")}, []auth.Role{auth.Reader}},
 		"root on a compute node":                   {caller{a.compute, a.voucher("root")}, []auth.Role{auth.Reader, auth.Agent}},
-		"a user with a job on a compute node":      {caller{a.compute, a.voucher("daemon")}, []auth.Role{auth.Reader, auth.User}},
+		"a user with a job on a compute node":      {caller{a.compute, a.voucher("daemon")}, []auth.Role{auth.Reader, auth.Tenant, auth.User}},
 		"a user with no job on a compute node":     {caller{a.compute, a.voucher("bin")}, nil},
 		"an administrator with no job on the same": {caller{a.compute, a.voucher("sys")}, nil},
 	} {

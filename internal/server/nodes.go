@@ -30,7 +30,7 @@ func attend(c *controller.Controller, gate *auth.Gate) func(context.Context, clu
 // goroutines of their own, and never through the core's.
 func tunnel(members *member.Registry, gate *auth.Gate) *route {
 	return &route{
-		name: string(api.Tunnel), role: auth.User, holdsConn: true,
+		name: string(api.Tunnel), role: auth.Tenant, holdsConn: true,
 		frames: func(ctx context.Context, caller cluster.Caller, conn channel) error {
 			var request api.TunnelRequest
 			if err := conn.Receive(&request); err != nil {

@@ -18,19 +18,14 @@ import (
 
 // routesOf is every route, with who may use it. What is not here is refused.
 func routesOf(c *controller.Controller, members *member.Registry, gate *auth.Gate) map[string]*route {
-	routes, policy := map[string]*route{}, policyRoutes(c)
-	for _, r := range policy {
-		if r.role == auth.User { // whom the records may make an operator
-			r.role = auth.Delegate
-		}
-	}
+	routes := map[string]*route{}
 	for _, r := range append([]*route{
 		unary(api.Submit, auth.User, c.Submit),
 		stream(api.ListJobs, auth.Reader, c.ListJobs),
 		unary(api.ControlJobs, auth.User, c.ControlJobs),
 		stream(api.WatchJob, auth.Reader, c.WatchJob),
-		stream(api.FollowJob, auth.User, c.FollowJob),
-		stream(api.RunStep, auth.User, c.RunStep),
+		stream(api.FollowJob, auth.Tenant, c.FollowJob),
+		stream(api.RunStep, auth.Tenant, c.RunStep),
 		unary(api.GetScript, auth.User, c.GetScript),
 		unary(api.GetCluster, auth.Reader, c.GetCluster),
 		unary(api.UpdateNodes, auth.Admin, c.UpdateNodes),
@@ -43,7 +38,7 @@ func routesOf(c *controller.Controller, members *member.Registry, gate *auth.Gat
 		unary(api.RemoveMember, auth.Admin, members.RemoveMember),
 		tunnel(members, gate),
 		duplex(api.Attend, auth.Agent, attend(c, gate)),
-	}, policy...) {
+	}, policyRoutes(c)...) {
 		routes[r.name] = r
 	}
 	return routes

@@ -37,6 +37,7 @@ func Commands(p *cli.Process) []*cobra.Command {
 		CapUsers(func(CapOptions) error { return handOver() }),
 		PAM(func(PAMOptions) error { return handOver() }),
 		Import(func(ImportOptions) error { return handOver() }),
+		Simulate(func(SimulateOptions) error { return handOver() }),
 		Version(p),
 	}
 	for _, command := range all {

@@ -7,6 +7,7 @@ import (
 
 	"quad/internal/cli"
 	"quad/internal/cli/admin"
+	"quad/internal/cli/simulate"
 )
 
 // Run carries out the process's command line.
@@ -27,6 +28,7 @@ func Run(p *cli.Process) error {
 		admin.CapUsers(func(options admin.CapOptions) error { return capUsers(p, options) }),
 		admin.PAM(func(options admin.PAMOptions) error { return pam(p, options) }),
 		admin.Import(func(options admin.ImportOptions) error { return importConf(p, options) }),
+		admin.Simulate(func(options admin.SimulateOptions) error { return simulate.Run(p, options) }),
 	} {
 		command.PreRun = func(*cobra.Command, []string) { p.Name = "quad" } // what the user typed
 		root.AddCommand(command)
