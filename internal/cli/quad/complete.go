@@ -10,6 +10,7 @@ import (
 	"quad/internal/api"
 	"quad/internal/cli"
 	"quad/internal/client"
+	"quad/internal/workspace"
 )
 
 func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
@@ -64,4 +65,36 @@ func (c *console) completeNodes(_ *cobra.Command, _ []string, typed string) ([]c
 		names = append(names, n.Name)
 	}
 	return offer(names, typed)
+}
+
+func completeWords(words ...string) cobra.CompletionFunc {
+	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+}
+
+// completeRecords offers the names of one kind of record.
+func (c *console) completeRecords(names func(*workspace.Records) []string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		records, _ := client.Call(c.impatient(), api.GetRecords, &api.GetRecordsRequest{})
+		return offer(names(records.Records), typed)
+	}
+}
+
+func namesOf[T any](records []T, name func(T) string) []string {
+	names := make([]string, len(records))
+	for i, r := range records {
+		names[i] = name(r)
+	}
+	return names
+}
+
+func workspaceNames(r *workspace.Records) []string {
+	return namesOf(r.GetWorkspaces(), (*workspace.Workspace).GetId)
+}
+
+func userNames(r *workspace.Records) []string {
+	return namesOf(r.GetUsers(), (*workspace.User).GetName)
+}
+
+func condoNames(r *workspace.Records) []string {
+	return namesOf(r.GetCondos(), (*workspace.Condo).GetName)
 }

@@ -17,7 +17,7 @@ import (
 // console is the process, and how one subcommand was asked to answer.
 type console struct {
 	*cli.Process
-	json bool
+	json, csv bool
 }
 
 // colour is a terminal's code for one. Every code has two digits, so that cells
@@ -26,6 +26,7 @@ type colour string
 
 const (
 	plain  colour = "39"
+	bold   colour = "01"
 	faint  colour = "02"
 	red    colour = "31"
 	green  colour = "32"

@@ -57,7 +57,7 @@ func newJobJSON(j *job.Job, now int64) jobJSON {
 	return jobJSON{
 		ID: j.Label(), Number: j.Id, Array: known(j.ArrayId != 0, j.ArrayId), Task: known(j.IsTask(), j.ArrayTask), Count: j.Count(),
 		Name: j.Spec.Name, User: j.Spec.User, Partition: j.Partition(),
-		State: j.State.String(), Reason: j.Reason.String(), Why: why(j), ExitStatus: known(j.State.Ended(), exitStatus(j)),
+		State: j.State.String(), Reason: j.Reason.String(), Why: remark(j), ExitStatus: known(j.State.Ended(), exitStatus(j)),
 		Nodes: j.Allocation.Nodes(), CPUs: totals.GetCpus(), MemoryMiB: totals.GetMemory(), GPUs: totals.GetGpus(),
 		SubmittedAt: instantJSON(j.SubmittedAt), StartedAt: instantJSON(j.StartedAt), EndedAt: instantJSON(j.EndedAt),
 		ElapsedSeconds: j.Elapsed(now), TimeLimitSeconds: known(j.TimeLimit() != timespec.Unlimited, j.TimeLimit()),

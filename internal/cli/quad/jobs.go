@@ -27,7 +27,7 @@ func (s *selection) declare(c *console, command *cobra.Command) {
 	flags.StringSliceVarP(&s.partitions, "partition", "p", nil, "only jobs in these `partitions`")
 	flags.StringSliceVarP(&s.states, "state", "s", nil, "only jobs in these `states`, such as waiting or running")
 	completeFlag(command, "partition", c.completePartitions)
-	completeFlag(command, "state", cobra.FixedCompletions(stateWords[:], cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(command, "state", completeWords(stateWords[:]...))
 }
 
 // filter selects the jobs named, or else the caller's own.
@@ -164,7 +164,7 @@ func (c *console) printJobs(page *api.JobPage, withUser, fold bool) error {
 	}
 	t := c.newTable(columns("JOB", "STATE", "NAME", "USER", "PARTITION", "RESOURCES", "TIME", "NOTE")...)
 	for _, l := range foldEndedTasks(page.Jobs, fold) {
-		label, elapsed, note := l.Label(), "", why(l.Job)
+		label, elapsed, note := l.Label(), "", remark(l.Job)
 		if l.StartedAt != 0 {
 			elapsed, note = timespec.Short(l.Elapsed(page.Now)), cmp.Or(note, "on "+l.Allocation.NodeList())
 		}

@@ -1,11 +1,13 @@
 // Package quad is the quad command, and its subcommands for people who never
-// learnt Slurm: run, jobs, logs, wait, cancel and nodes.
+// learnt Slurm: run, jobs, why, logs, wait, cancel and nodes, and the reports
+// usage, share, speedup and condo.
 //
 // Standard output carries only what was asked for: a table, JSON, or a job's
 // own output. Everything that quad has to say goes to standard error.
 package quad
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -19,6 +21,7 @@ import (
 // The groups that help sorts subcommands into.
 const (
 	GroupJobs    = "jobs"
+	groupReports = "reports"
 	GroupCluster = "cluster"
 	GroupSlurm   = "slurm"
 )
@@ -43,7 +46,8 @@ func newRoot(p *cli.Process) *cobra.Command {
 		Version: version.Quad,
 		Example: `  quad up                            start a cluster on this machine
   quad run -c 4 -- python train.py   run a job, and see its output
-  quad jobs                          see what your jobs are doing`,
+  quad jobs                          see what your jobs are doing
+  quad why 12                        see why one waits, and what would start it sooner`,
 		// The caller reports errors, as it does for every other command.
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -57,14 +61,21 @@ func newRoot(p *cli.Process) *cobra.Command {
 	})
 	root.AddGroup(
 		&cobra.Group{ID: GroupJobs, Title: "Jobs:"},
+		&cobra.Group{ID: groupReports, Title: "Reports:"},
 		&cobra.Group{ID: GroupCluster, Title: "The cluster:"},
 		&cobra.Group{ID: GroupSlurm, Title: "Slurm's commands:"},
 	)
-	for _, build := range []func(*console) *cobra.Command{runCommand, jobsCommand, logsCommand, waitCommand, cancelCommand, nodesCommand} {
+	for _, build := range []func(*console) *cobra.Command{
+		runCommand, jobsCommand, whyCommand, logsCommand, waitCommand, cancelCommand, nodesCommand,
+		usageCommand, shareCommand, speedupCommand, condoCommand,
+	} {
 		c := &console{Process: p}
 		command := build(c)
-		command.GroupID = GroupJobs
+		command.GroupID = cmp.Or(command.GroupID, GroupJobs)
 		command.Flags().BoolVar(&c.json, "json", false, "answer in JSON")
+		if command.Flags().Lookup("csv") != nil {
+			command.MarkFlagsMutuallyExclusive("json", "csv")
+		}
 		root.AddCommand(command)
 	}
 	return root

@@ -107,7 +107,7 @@ func TestEveryStateAndReasonHasWords(t *testing.T) {
 	j := record(1, job.State_PENDING, nil)
 	j.Dependencies = &job.Dependencies{}
 	for j.Reason = range job.Reason_PartitionConfig + 1 {
-		if why(j) == j.Reason.String() {
+		if remark(j) == j.Reason.String() {
 			t.Errorf("the reason %s has no words", j.Reason)
 		}
 	}

@@ -62,7 +62,7 @@ func (c *console) explainWaiting(jobs []*job.Job) {
 	for _, j := range jobs {
 		if j.State == job.State_PENDING && j.Reason != job.Reason_None && explained < mostExplained {
 			explained++
-			c.say(faint, "job %s is waiting: %s", shorten(j.Label()), why(j))
+			c.say(faint, "job %s is waiting: %s", shorten(j.Label()), remark(j))
 		}
 	}
 }
@@ -78,7 +78,7 @@ func (c *console) explainFailures(jobs []*job.Job) {
 			continue
 		}
 		text := fmt.Sprintf("job %s %s", shorten(j.Label()), outcome(j.State))
-		if reason := why(j); reason != "" {
+		if reason := remark(j); reason != "" {
 			text += ": " + reason
 		}
 		c.say(red, "%s", text)

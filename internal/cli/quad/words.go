@@ -52,9 +52,9 @@ func parseStates(names []string) ([]job.State, error) {
 	return states, nil
 }
 
-// why says what a job waits for, or what went wrong with it. It is empty for a
+// remark says what a job waits for, or what went wrong with it. It is empty for a
 // job that runs or completed.
-func why(j *job.Job) string {
+func remark(j *job.Job) string {
 	switch signal := syscall.Signal(j.Result.GetSignal()); {
 	case j.State == job.State_PENDING:
 		return whyWaiting(j)
@@ -88,14 +88,59 @@ func whyWaiting(j *job.Job) string {
 		return "an administrator has put it on hold"
 	case job.Reason_JobArrayTaskLimit:
 		return "the array may run only " + count(j.Spec.Array.GetThrottle(), "task") + " at once"
+	case job.Reason_Licenses:
+		return "the licences that it needs are in use"
+	case job.Reason_Reservation:
+		return "its reservation has not begun, or has no room"
+	case job.Reason_ReservationDeleted:
+		return "its reservation is gone; cancel it, or move it with scontrol update"
+	case job.Reason_InvalidAccount:
+		return "its owner is no longer in the account " + j.Spec.Account
+	case job.Reason_InvalidQOS:
+		return "it may no longer use the QOS " + j.Spec.Qos
+	case job.Reason_Preempted:
+		return "it gave way to a more urgent job, and will run again"
 	case job.Reason_ReqNodeNotAvail:
+		if j.Maintenance != "" {
+			return "it would run into the maintenance " + j.Maintenance
+		}
 		return "nodes that it needs are out of service (" + cmp.Or(j.UnavailableNodes, `see "quad nodes"`) + ")"
 	case job.Reason_PartitionDown, job.Reason_PartitionInactive:
 		return "partition " + j.Partition() + " is not starting jobs"
 	case job.Reason_PartitionConfig:
 		return "partition " + j.Partition() + " has changed and can no longer hold it"
 	}
+	if j.Reason >= job.Reason_AssocMaxJobsLimit {
+		return fmt.Sprintf(`%s; see "quad why %d"`, limitWords(j), j.Family())
+	}
 	return j.Reason.String()
+}
+
+// limitWords spells out the name of a limit, which is made of whose it is, what
+// it covers and what it counts.
+func limitWords(j *job.Job) string {
+	name := strings.ToLower(j.Reason.String())
+	first := func(otherwise string, pairs ...string) string {
+		for pair := range slices.Chunk(pairs, 2) {
+			if strings.Contains(name, pair[0]) {
+				return pair[1]
+			}
+		}
+		return otherwise
+	}
+	whose := first("QOS "+j.Spec.Qos, "assoc", "account "+j.Spec.Account)
+	what := first("resources", "cpu", "CPUs", "mem", "memory", "gres", "GPUs", "billing", "billed resources", "license", "licences",
+		"wall", "time", "node", "nodes", "jobs", "jobs", "submit", "jobs")
+	if strings.Contains(name, "minutes") {
+		what = "the time of " + what
+	}
+	switch {
+	case strings.HasPrefix(name, "qosmin"):
+		return fmt.Sprintf("it asks for less than %s requires (%s)", whose, what)
+	case strings.Contains(name, "perjob") || strings.Contains(name, "pernode"):
+		return fmt.Sprintf("it is over the limit of %s on %s for one job", whose, what)
+	}
+	return fmt.Sprintf("it would pass the limit of %s on %s%s", whose, what, first("", "peruser", " for each user", "peraccount", " for each account"))
 }
 
 // signalled is what a shell adds to the number of a signal that ended a command.

@@ -156,7 +156,9 @@ func text[T any](l label, field func(*T) *string) property[T] {
 		if len(value) > maxBytes || strings.ContainsFunc(value, unicode.IsControl) || strings.Contains(value, "':") {
 			return fmt.Errorf("%.40q would not survive a dump; give one line of up to %d bytes, with no ': in it", value, maxBytes)
 		}
-		*field(t) = strings.ToLower(value)
+		if !strings.EqualFold(*field(t), value) {
+			*field(t) = strings.ToLower(value)
+		}
 		return nil
 	}}
 }

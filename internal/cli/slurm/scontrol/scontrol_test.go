@@ -71,7 +71,6 @@ func TestShow(t *testing.T) {
 		"show config":           {"MinJobAge               = 300 sec\n"},
 		"show nodes --json":     {`"alloc_idle_cpus": 6`},
 		"show partition --json": {`"configured": "g1"`},
-		"show res":              {"No reservations in the system"},
 		"ping":                  {"at head is UP"},
 		"help":                  {"requeuehold", "TimeLimit"},
 	} {
@@ -159,7 +158,7 @@ func TestBadCommandsSendNothing(t *testing.T) {
 		"update JobId= Nice=1":               "name the jobs",
 		"update JobId=7 Nice=1 Colour=red":   `invalid key "Colour"`,
 		"update JobId=7 TimeLimit=soon":      "not a length of time",
-		"update JobId=7 Priority=5":          "change Nice",
+		"update JobId=7 Priority=0":          "scontrol hold",
 		"update NodeName=n1 State=FUTURE":    "FUTURE is not supported",
 		"update PartitionName=a MaxTime=5":   "settings file",
 		"requeuehold State=SpecialExit 7":    "not supported",

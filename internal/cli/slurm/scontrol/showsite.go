@@ -17,6 +17,7 @@ import (
 	"quad/internal/node"
 	"quad/internal/timespec"
 	"quad/internal/version"
+	"quad/internal/workspace"
 )
 
 // pick returns the items that a host list names, in its order, or else all.
@@ -161,7 +162,11 @@ func partitionRecord(p *node.Partition, members []*node.Node) (r record) {
 	r.add("TRES=%s", slurm.OrNull(slurm.JobTRES(capacity).String()))
 	var weights []string
 	for _, name := range slices.Sorted(maps.Keys(p.BillingWeights)) {
-		weights = append(weights, name+"="+strconv.FormatFloat(p.BillingWeights[name], 'f', -1, 64))
+		weight, unit := p.BillingWeights[name], ""
+		if name == workspace.Memory {
+			weight, unit = weight*1024, "G"
+		}
+		weights = append(weights, name+"="+strconv.FormatFloat(weight, 'f', -1, 64)+unit)
 	}
 	r.addIfSet("TRESBillingWeights", strings.Join(weights, ","))
 	return r

@@ -41,9 +41,6 @@ Lists the jobs that are waiting or running.
   squeue -j 12 -o '%T %r'          one job's state, and why it waits`
 
 func syntax() *slurm.Syntax[settings] {
-	flag := func(field func(*settings) *bool) func(*settings, string) error {
-		return func(s *settings, _ string) error { *field(s) = true; return nil }
-	}
 	list := func(field func(*settings) *[]string) func(*settings, string) error {
 		return func(s *settings, v string) error { *field(s) = slurm.List(v); return nil }
 	}
@@ -55,7 +52,7 @@ func syntax() *slurm.Syntax[settings] {
 			s.filter.Mine, s.filter.Users = true, nil
 			return nil
 		}},
-		{Long: "notme", Help: "only other users' jobs", Set: flag(func(s *settings) *bool { return &s.notMine })},
+		{Long: "notme", Help: "only other users' jobs", Set: slurm.Flag(func(s *settings) *bool { return &s.notMine })},
 		{Long: "user", Short: 'u', Aliases: []string{"users"}, Arg: "USERS", Env: "SQUEUE_USERS", Help: "only these users' jobs",
 			Set: func(s *settings, v string) error { s.filter.Mine, s.filter.Users = false, slurm.List(v); return nil }},
 		{Long: "states", Short: 't', Arg: "STATES", Env: "SQUEUE_STATES", Help: `only jobs in these states, or "all"`,
@@ -76,14 +73,14 @@ func syntax() *slurm.Syntax[settings] {
 			Set: func(s *settings, v string) (err error) { s.filter.Nodes, err = hostlist.Expand(v); return err }},
 		{Long: "all", Short: 'a', Env: "SQUEUE_ALL", Help: "include jobs in hidden partitions, as is the default",
 			Set: func(s *settings, _ string) error { s.hide = false; return nil }},
-		{Long: "hide", Help: "leave out jobs in hidden partitions", Set: flag(func(s *settings) *bool { return &s.hide })},
-		{Long: "start", Help: "show when waiting jobs should start", Set: flag(func(s *settings) *bool { return &s.start })},
-		{Long: "only-job-state", Help: "show only each job's ID and state", Set: flag(func(s *settings) *bool { return &s.onlyState })},
+		{Long: "hide", Help: "leave out jobs in hidden partitions", Set: slurm.Flag(func(s *settings) *bool { return &s.hide })},
+		{Long: "start", Help: "show when waiting jobs should start", Set: slurm.Flag(func(s *settings) *bool { return &s.start })},
+		{Long: "only-job-state", Help: "show only each job's ID and state", Set: slurm.Flag(func(s *settings) *bool { return &s.onlyState })},
 		{Long: "array", Short: 'r', Env: "SQUEUE_ARRAY", Help: "give each task of an array its own line",
-			Set: flag(func(s *settings) *bool { return &s.eachTask })},
+			Set: slurm.Flag(func(s *settings) *bool { return &s.eachTask })},
 		{Long: "priority", Short: 'P', Env: "SQUEUE_PRIORITY", Help: "list a waiting job once for each of its partitions",
-			Set: flag(func(s *settings) *bool { return &s.eachQueue })},
-		{Long: "noconvert", Help: "show memory in MiB", Set: flag(func(s *settings) *bool { return &s.memoryAsIs })},
+			Set: slurm.Flag(func(s *settings) *bool { return &s.eachQueue })},
+		{Long: "noconvert", Help: "show memory in MiB", Set: slurm.Flag(func(s *settings) *bool { return &s.memoryAsIs })},
 		{Long: "expand-patterns", Help: "fill in the % fields of file names, as is the default", Set: func(*settings, string) error { return nil }},
 		{Long: "array-unique", Refuse: "use --array, which gives each task its own line"},
 	}, format.Options("SQUEUE"), func(s *settings) *format.Report { return &s.Report })}

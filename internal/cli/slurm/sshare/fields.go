@@ -47,7 +47,12 @@ func fields(more *extras) grid.Fields[row] {
 			}
 			return fmt.Sprint(r.RawShares)
 		})},
-		{Name: "NormShares", Width: 11, Help: "its part of its siblings' shares", Value: func(r row) string { return fraction(r.NormShares) }},
+		{Name: "NormShares", Width: 11, Help: "its part of its siblings' shares", Value: func(r row) string {
+			if r.Depth == 0 {
+				return fraction(0)
+			}
+			return fraction(r.NormShares)
+		}},
 		{Name: "RawUsage", Width: 11, Fit: grid.Whole, Help: "its decayed usage, in billed seconds", Value: func(r row) string { return fmt.Sprintf("%.0f", r.RawUsage) }},
 		{Name: "NormUsage", Width: 11, Help: "its part of the cluster's usage", Value: belowRoot(func(r row) string { return fraction(r.NormUsage) })},
 		{Name: "EffectvUsage", Width: 13, Help: "its part of its siblings' usage", Value: func(r row) string { return fraction(r.EffectiveUsage) }},
