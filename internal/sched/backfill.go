@@ -19,6 +19,8 @@ type search struct {
 	// until is the rank to beat.
 	until rank
 	best  *start
+	// failures counts the jobs that were tried and could not start.
+	failures int
 }
 
 // backfill returns the first job before until that is no head and can start.
@@ -59,6 +61,8 @@ func (f *search) consider(l *lane) bool {
 	st := t.try()
 	if st != nil {
 		f.best, f.until = st, r
+	} else {
+		f.failures++
 	}
 	return st == nil
 }
@@ -67,27 +71,63 @@ func (f *search) scan(q *queue) {
 	if f.byLine(q, glance, nil) {
 		return
 	}
-	o, probe := q.partition.pool, trial{level: f.level}
+	o := q.partition.pool
 	open, entries := o.open[:0], 0
 	for _, c := range q.classes {
 		if f.rejects(c) {
 			continue
 		}
-		// The room that opened it may have been taken, or be on too few nodes.
-		if c.demand.Nodes > 1 || c.tooFewVacancies() {
-			if _, portions := probe.fit(c, c.shortest, c.shortest); portions == nil {
-				continue
-			}
+		if f.probe(c); !f.rejects(c) {
+			open, entries = append(open, c), entries+f.entriesOf(c)
 		}
-		open, entries = append(open, c), entries+len(c.entries)
 	}
 	if o.open = open; len(open) > 0 && !f.byLine(q, entries, open) {
 		f.byClass(open)
 	}
 }
 
+// probe rejects what it can of a class without trying any job. The room that
+// opened the class may have been taken, be on too few nodes, or be planned for.
+func (f *search) probe(c *class) {
+	o, widest := c.partition.pool, seesAll
+	if c.queue.hasPrey() {
+		widest = seesNoPrey
+	}
+	fits := func(level rank, limit int64) bool {
+		o.glimpse = c.viewNow(level, 0, limit, widest)
+		return o.glimpse.roomy()
+	}
+	if !fits(firstRank, 0) {
+		c.tooLong, c.rejectedAt = 0, firstRank
+		return
+	}
+	if !o.planAhead(f.level, o.now) && o.bare() {
+		return
+	}
+	// If the longest fits then all do, and if the shortest does not then none does.
+	left := c.hopefuls(f.level)
+	if len(left) == 0 || fits(f.level, left[len(left)-1].need) {
+		return
+	}
+	if c.reject(left[len(left)-1].need, f.level); !f.rejects(c) && !fits(f.level, c.shortest) {
+		c.reject(c.shortest, f.level)
+	}
+}
+
+// entriesOf counts the lanes of a class that are not rejected.
+func (f *search) entriesOf(c *class) (entries int) {
+	left := c.hopefuls(f.level)
+	if len(left) == len(c.cohorts) {
+		return c.size
+	}
+	for _, k := range left {
+		entries += len(k.entries)
+	}
+	return entries
+}
+
 // rejects reports whether none of a class's jobs can start.
-func (f *search) rejects(c *class) bool { return len(c.entries) == 0 || c.rejects(c.shortest, f.level) }
+func (f *search) rejects(c *class) bool { return c.size == 0 || c.rejects(c.shortest, f.level) }
 
 func (f *search) setOf(classes []*class) (set classSet) {
 	for _, c := range classes {
@@ -101,7 +141,7 @@ func (f *search) setOf(classes []*class) (set classSet) {
 // byLine reports whether it finished within the budget. Given the classes that
 // are open, it passes over the lines that have none of them.
 func (f *search) byLine(q *queue, budget int, open []*class) bool {
-	wanted := f.setOf(open)
+	wanted, failures := f.setOf(open), f.failures
 	q.lines.Scan(func(n *line) bool {
 		if !n.top.before(f.until) {
 			return false
@@ -119,7 +159,9 @@ func (f *search) byLine(q *queue, budget int, open []*class) bool {
 		})
 		if whole {
 			n.classes.keep(&seen)
-			wanted = f.setOf(open)
+		}
+		if whole && failures != f.failures {
+			wanted, failures = f.setOf(open), f.failures
 		}
 		return budget >= 0 && (open == nil || wanted != classSet{})
 	})
@@ -128,15 +170,22 @@ func (f *search) byLine(q *queue, budget int, open []*class) bool {
 
 func (f *search) byClass(open []*class) {
 	for _, c := range open {
-		for i := range c.entries {
-			e := &c.entries[i]
-			r := rank{tier: c.queue.tier, score: e.score + e.line.points, family: e.family}
-			if !r.before(f.until) || !e.line.inLine || !e.line.classes.has(c) || c.rejects(e.need, f.level) {
-				continue
-			}
-			if f.consider(e.lane); f.rejects(c) {
-				break
-			}
+		for _, k := range c.hopefuls(f.level) {
+			f.byCohort(c, k)
 		}
+	}
+}
+
+func (f *search) byCohort(c *class, k cohort) {
+	for i := range k.entries {
+		e := &k.entries[i]
+		r := rank{tier: c.queue.tier, score: e.score + e.line.points, family: e.family}
+		if !r.before(f.until) || !e.line.inLine || !e.line.classes.has(c) {
+			continue
+		}
+		if c.rejects(k.need, f.level) {
+			return
+		}
+		f.consider(e.lane)
 	}
 }

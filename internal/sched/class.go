@@ -33,17 +33,22 @@ type class struct {
 	parked bool
 
 	lanes map[laneKey]*lane
-	// entries holds those that are listed, in no order. atShortest of them need the least.
-	entries    []entry
-	atShortest int
+	// cohorts holds those that are listed, by ascending need, and size counts them.
+	cohorts []cohort
+	size    int
 	// bit stands for it in a classSet.
 	bit uint
+}
+
+// cohort is the listed lanes of a class that have the same need, in no order.
+type cohort struct {
+	need    int64
+	entries []entry
 }
 
 // entry is what a search must know of a lane, packed so that it can pass over
 // many without visiting them.
 type entry struct {
-	need   int64
 	score  float64
 	family job.ID
 	line   *line
@@ -175,36 +180,69 @@ func (s *Scheduler) sortClasses() {
 
 // list files a lane under its present key and a new need, or takes it out.
 func (c *class) list(l *lane, listed bool, need int64) {
+	e := entry{l.key.score, l.key.family, l.line, l}
 	if l.listed && listed && need == l.need {
-		c.entries[l.entry].score, c.entries[l.entry].family = l.key.score, l.key.family
+		at, _ := c.cohortFor(need)
+		c.cohorts[at].entries[l.entry] = e
 		return
 	}
 	if l.listed {
-		last := c.entries[len(c.entries)-1]
-		c.entries[l.entry], last.lane.entry = last, l.entry
-		c.entries = slices.Delete(c.entries, len(c.entries)-1, len(c.entries))
-		if l.need == c.shortest {
-			c.atShortest--
-		}
-	}
-	if c.atShortest == 0 {
-		c.shortest = math.MaxInt64
-		for i := range c.entries {
-			c.measure(c.entries[i].need)
-		}
+		c.unlist(l)
 	}
 	if l.need = need; listed {
-		l.entry, c.entries = len(c.entries), append(c.entries, entry{need, l.key.score, l.key.family, l.line, l})
-		c.measure(need)
+		at, found := c.cohortFor(need)
+		if !found {
+			c.cohorts = slices.Insert(c.cohorts, at, cohort{need: need})
+		}
+		k := &c.cohorts[at]
+		l.entry, k.entries = len(k.entries), append(k.entries, e)
+		c.size++
+	}
+	if c.shortest = math.MaxInt64; c.size > 0 {
+		c.shortest = c.cohorts[0].need
 	}
 }
 
-func (c *class) measure(need int64) {
-	if need < c.shortest {
-		c.shortest, c.atShortest = need, 0
+func (c *class) unlist(l *lane) {
+	at, _ := c.cohortFor(l.need)
+	k := &c.cohorts[at]
+	last := len(k.entries) - 1
+	k.entries[l.entry], k.entries[last].lane.entry = k.entries[last], l.entry
+	if k.entries = slices.Delete(k.entries, last, last+1); last == 0 {
+		c.cohorts = slices.Delete(c.cohorts, at, at+1)
 	}
-	if need == c.shortest {
-		c.atShortest++
+	c.size--
+}
+
+// cohortFor returns the place that a need has, or would have, among the cohorts.
+func (c *class) cohortFor(need int64) (at int, found bool) {
+	return slices.BinarySearchFunc(c.cohorts, need, func(k cohort, need int64) int { return cmp.Compare(k.need, need) })
+}
+
+// hopefuls returns the cohorts that are not rejected for jobs of some rank.
+func (c *class) hopefuls(r rank) []cohort {
+	if c.size == 0 || !c.rejects(c.cohorts[len(c.cohorts)-1].need, r) {
+		return c.cohorts
+	}
+	at, _ := c.cohortFor(c.tooLong)
+	return c.cohorts[:at]
+}
+
+// reject records that a job with some need has found no room, with the plans
+// before a rank to heed. If only plans lie ahead, then neither would a shorter
+// job that runs into the same ones.
+func (c *class) reject(need int64, level rank) {
+	o := c.partition.pool
+	if c.tooLong, c.rejectedAt = need, level; !o.bare() || c.queue.hasPrey() {
+		return
+	}
+	c.tooLong = 0
+	for _, h := range o.heads {
+		if h.plan != nil && h.rank.before(level) {
+			if gap := o.timeUntil(h.plan.at()); gap < need {
+				c.tooLong = max(c.tooLong, gap+1)
+			}
+		}
 	}
 }
 

@@ -217,7 +217,7 @@ type lane struct {
 	boost       float64
 	reviewAt    int64
 	serial      uint64
-	entry       int // in the class
+	entry       int // in its cohort
 	// spots counts its jobs, and jobs those that are not withdrawn.
 	spots, jobs int32
 

@@ -171,12 +171,15 @@ func (t *trial) fit(c *class, span, need int64) (*view, []portion) {
 			}
 		}
 	}
-	c.tooLong, c.rejectedAt = need, t.level
+	c.reject(need, t.level)
 	return v, nil
 }
 
 // bare reports whether nothing but plans could lie in a job's way once it has begun.
 func (o *pool) bare() bool { return len(o.occurrences)+len(o.seats)+len(o.condos) == 0 }
+
+// timeUntil returns the longest limit with which a job ends by an instant.
+func (o *pool) timeUntil(instant int64) int64 { return min(instant-o.now, timespec.Unlimited-1) }
 
 // shorten returns the longest limit below the one given that a job accepts and
 // that ends before some plan or reservation begins, or zero if there is none.
@@ -185,7 +188,7 @@ func (o *pool) shorten(need, limit int64) (longest int64) {
 		return 0
 	}
 	consider := func(begin int64) {
-		if gap := min(begin-o.now, timespec.Unlimited-1); gap >= need && gap < limit {
+		if gap := o.timeUntil(begin); gap >= need && gap < limit {
 			longest = max(longest, gap-gap%timespec.Minute, need)
 		}
 	}

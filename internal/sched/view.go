@@ -210,6 +210,26 @@ func (r *request) tooFewVacancies() bool {
 	return nodes < r.minNodes
 }
 
+// roomy is false when a job that begins now does not fit. It costs less than place.
+func (v *view) roomy() bool {
+	c := v.class
+	if v.sight == seesAll && c.tooFewVacancies() || !v.licensed() {
+		return false
+	}
+	var sum tally
+	for _, k := range c.partition.kinds {
+		if !c.kinds[k.id] {
+			continue
+		}
+		for o := range v.vacancies(k) {
+			if sum = c.with(sum, o, 1); c.enough(sum) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // place lays out a job that begins now, or returns nil.
 func (v *view) place() []portion {
 	if v.sight == seesAll && v.class.tooFewVacancies() || !v.licensed() {
