@@ -1,51 +1,6 @@
 package fairshare
 
-import (
-	"math"
-	"slices"
-
-	"quad/internal/workspace"
-)
-
-// Flow is usage that grows at a steady rate, and decays. The zero Flow has none.
-type Flow struct {
-	value, rate float64
-	asOf        int64
-	// lifetime is the time in which it decays to 1/e; zero for never.
-	lifetime float64
-}
-
-// NewFlow returns a flow that stands at a value. A half-life that is not
-// positive means that it never decays.
-func NewFlow(value float64, now, halfLife int64) Flow {
-	return Flow{value: value, asOf: now, lifetime: float64(max(halfLife, 0)) / math.Ln2}
-}
-
-// over returns what is left of a value after some time, with what a rate has added.
-func (f *Flow) over(value, rate float64, seconds int64) float64 {
-	if seconds <= 0 || f.lifetime == 0 {
-		return value + rate*float64(max(seconds, 0))
-	}
-	lost := -math.Expm1(-float64(seconds) / f.lifetime)
-	return value*(1-lost) + rate*f.lifetime*lost
-}
-
-// At returns the usage at an instant no earlier than the last change.
-func (f *Flow) At(now int64) float64 { return f.over(f.value, f.rate, now-f.asOf) }
-
-// dust is the rounding error that a rate may be left with when all its jobs have gone.
-const dust = 1e-6
-
-// Add raises the rate as from an instant up to now. A negative rate lowers it.
-func (f *Flow) Add(rate float64, from, now int64) {
-	f.Set(f.At(now)+f.over(0, rate, now-from), now)
-	if f.rate += rate; f.rate < dust {
-		f.rate = 0
-	}
-}
-
-// Set replaces the usage so far, and keeps the rate.
-func (f *Flow) Set(value float64, now int64) { f.value, f.asOf = value, max(f.asOf, now) }
+import "quad/internal/workspace"
 
 // Payer is who is charged: a member, a workspace itself, or else a QOS.
 type Payer struct {
@@ -58,19 +13,35 @@ type entry struct {
 	resource string
 }
 
+// heading names a flow. Payers are numbered from zero as they first appear.
+type heading struct {
+	entry
+	payer int
+}
+
 // Ledger holds every payer's usage of each resource. One goroutine owns it.
 type Ledger struct {
 	tree     *workspace.Tree
 	halfLife int64
 	index    map[entry]int
-	// entries names the flows, and is only ever appended to.
-	entries []entry
-	flows   []Flow
+	payers   map[Payer]int
+	// headings names the flows, and is only ever appended to.
+	headings []heading
+	flows    flowList
+
+	// ranking is made when first needed. The first linked headings have been
+	// matched with its rows, and bills holds those that decide fair share.
+	ranking *ranking
+	linked  int
+	bills   []bill
 }
+
+// bill pairs a flow of billing with the row that it counts for.
+type bill struct{ flow, row int }
 
 // NewLedger returns a ledger with no usage.
 func NewLedger(tree *workspace.Tree, halfLife int64) *Ledger {
-	return &Ledger{tree: tree, halfLife: halfLife, index: map[entry]int{}}
+	return &Ledger{tree: tree, halfLife: halfLife, index: map[entry]int{}, payers: map[Payer]int{}}
 }
 
 // HalfLife is that of a QOS's usage, or with no name, of anyone's.
@@ -82,12 +53,18 @@ func (l *Ledger) HalfLife(qos string) int64 {
 }
 
 func (l *Ledger) flow(e entry) *Flow {
-	at, ok := l.index[e]
-	if !ok {
-		at = len(l.flows)
-		l.index[e], l.entries, l.flows = at, append(l.entries, e), append(l.flows, NewFlow(0, 0, l.HalfLife(e.QOS)))
+	if at, ok := l.index[e]; ok {
+		return l.flows.edit(at)
 	}
-	return &l.flows[at]
+	payer, ok := l.payers[e.Payer]
+	if !ok {
+		payer = len(l.payers)
+		l.payers[e.Payer] = payer
+	}
+	f := l.flows.edit(len(l.headings))
+	*f = NewFlow(0, 0, l.HalfLife(e.QOS))
+	l.index[e], l.headings = len(l.headings), append(l.headings, heading{e, payer})
+	return f
 }
 
 // Charge raises a payer's rate as from an instant up to now, or lowers it.
@@ -97,8 +74,8 @@ func (l *Ledger) Charge(p Payer, resource string, rate float64, from, now int64)
 
 // Restore replaces the usage so far, and keeps the rates.
 func (l *Ledger) Restore(usage *workspace.Usage, now int64) {
-	for i := range l.flows {
-		l.flows[i].Set(0, now)
+	for i := range l.headings {
+		l.flows.edit(i).Set(0, now)
 	}
 	for _, c := range usage.GetList() {
 		for resource, seconds := range c.Seconds {
@@ -111,19 +88,19 @@ func (l *Ledger) Restore(usage *workspace.Usage, now int64) {
 // SetTree follows a change of records. The usage of a member who has left stays
 // with the workspace; that of a workspace or QOS that has gone is forgotten.
 func (l *Ledger) SetTree(tree *workspace.Tree, now int64) {
-	l.tree = tree
-	for i, e := range l.entries {
-		value := l.flows[i].At(now)
+	l.tree, l.ranking, l.linked, l.bills = tree, nil, 0, nil
+	for i, e := range l.headings {
+		value := l.flows.at(i, now)
 		switch {
 		case e.QOS != "" && tree.QOS(e.QOS) != nil:
-			l.flows[i].Set(value, now)
-			l.flows[i].lifetime = NewFlow(0, now, l.HalfLife(e.QOS)).lifetime
+			l.flows.edit(i).Set(value, now)
+			l.flows.edit(i).lifetime = NewFlow(0, now, l.HalfLife(e.QOS)).lifetime
 		case e.QOS != "" || tree.Workspace(e.Workspace) == nil:
-			l.flows[i].Set(0, now)
+			l.flows.edit(i).Set(0, now)
 		case e.User != "" && tree.Member(e.Association) == nil && value > 0:
-			l.flows[i].Set(0, now)
+			l.flows.edit(i).Set(0, now)
 			e.User = ""
-			left := l.flow(e)
+			left := l.flow(e.entry)
 			left.Set(left.At(now)+value, now)
 		}
 	}
@@ -145,48 +122,79 @@ func (l *Ledger) Spent(p Payer, resource string, now int64) float64 {
 
 func (l *Ledger) own(p Payer, resource string, now int64) float64 {
 	if at, ok := l.index[entry{p, resource}]; ok {
-		return l.flows[at].At(now)
+		return l.flows.at(at, now)
 	}
 	return 0
 }
 
-// Factors returns each member's fair-share factor.
-func (l *Ledger) Factors(now int64) map[workspace.Association]float64 {
-	factors := make(map[workspace.Association]float64, l.tree.MemberCount())
-	billed := func(a workspace.Association) float64 { return l.own(Payer{Association: a}, workspace.Billing, now) }
-	for _, row := range rank(l.tree, billed) {
-		if row.User != "" {
-			factors[workspace.Association{Workspace: row.Workspace, User: row.User}] = row.Factor
+// Factors is each member's fair-share factor at one instant. Any goroutine may
+// read it. The zero Factors puts everyone first.
+type Factors struct {
+	rowOf   map[workspace.Association]int
+	byRow   []float64
+	members int
+}
+
+// Of puts a user who is no member level with the last that could be.
+func (f *Factors) Of(a workspace.Association) float64 {
+	if row, ok := f.rowOf[a]; ok && a.User != "" {
+		return f.byRow[row]
+	}
+	return 1 / float64(max(f.members, 1))
+}
+
+// Factors ranks the members.
+func (l *Ledger) Factors(now int64) *Factors {
+	if l.ranking == nil {
+		l.ranking = newRanking(l.tree)
+	}
+	r := l.ranking
+	for ; l.linked < len(l.headings); l.linked++ {
+		if e := &l.headings[l.linked]; e.resource == workspace.Billing && e.QOS == "" {
+			if row, ok := r.rowOf[e.Association]; ok {
+				l.bills = append(l.bills, bill{l.linked, row})
+			}
 		}
 	}
-	return factors
+	for _, b := range l.bills {
+		r.rows[b.row].billed = l.flows.at(b.flow, now)
+	}
+	r.rank()
+	f := &Factors{r.rowOf, make([]float64, len(r.rows)), r.members}
+	for i, row := range r.rows {
+		f.byRow[i] = row.Factor
+	}
+	return f
 }
 
 // Statement is a ledger at one instant. Any goroutine may read it.
 type Statement struct {
-	now     int64
-	entries []entry
-	flows   []Flow
+	now      int64
+	payers   int
+	headings []heading
+	flows    flowList
 }
 
-// Statement copies the ledger.
+// Statement copies the ledger, at little cost.
 func (l *Ledger) Statement(now int64) *Statement {
-	return &Statement{now, l.entries, slices.Clone(l.flows)}
+	return &Statement{now, len(l.payers), l.headings, l.flows.frozen()}
 }
 
 // Usage returns the statement as a record.
 func (s *Statement) Usage() *workspace.Usage {
-	usage, of := &workspace.Usage{AsOf: s.now}, map[Payer]*workspace.Consumption{}
-	for i, e := range s.entries {
-		seconds := s.flows[i].At(s.now)
+	usage := &workspace.Usage{AsOf: s.now, List: make([]*workspace.Consumption, 0, s.payers)}
+	byPayer := make([]workspace.Consumption, s.payers)
+	for i := range s.headings {
+		e, seconds := &s.headings[i], s.flows.at(i, s.now)
 		if seconds <= 0 {
 			continue
 		}
-		if of[e.Payer] == nil {
-			of[e.Payer] = &workspace.Consumption{Workspace: e.Workspace, User: e.User, Qos: e.QOS, Seconds: map[string]float64{}}
-			usage.List = append(usage.List, of[e.Payer])
+		c := &byPayer[e.payer]
+		if c.Seconds == nil {
+			c.Workspace, c.User, c.Qos, c.Seconds = e.Workspace, e.User, e.QOS, map[string]float64{}
+			usage.List = append(usage.List, c)
 		}
-		of[e.Payer].Seconds[e.resource] = seconds
+		c.Seconds[e.resource] = seconds
 	}
 	return usage
 }

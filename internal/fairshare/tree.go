@@ -11,9 +11,13 @@ import (
 	"quad/internal/workspace"
 )
 
-// branch is a workspace or a member, with those that compete beneath it.
+// branch is a workspace or a member.
 type branch struct {
-	*workspace.Share
+	workspace.Share
+	// billed is its own usage, without that of its members and children, its parts.
+	billed float64
+	parts  []*branch
+	// rivals compete beneath it. They stay as last sorted, so are soon sorted again.
 	rivals []*branch
 }
 
@@ -26,9 +30,15 @@ func Shares(tree *workspace.Tree, usage *workspace.Usage) []*workspace.Share {
 			used[workspace.Association{Workspace: c.Workspace, User: c.User}] = c.Seconds
 		}
 	}
-	rows := rank(tree, func(a workspace.Association) float64 { return used[a][workspace.Billing] })
-	var path []*workspace.Share
-	for _, row := range rows {
+	r := newRanking(tree)
+	for a, row := range r.rowOf {
+		r.rows[row].billed = used[a][workspace.Billing]
+	}
+	r.rank()
+	var rows, path []*workspace.Share
+	for _, b := range r.rows {
+		row := &b.Share
+		rows, row.NormUsage = append(rows, row), part(row.RawUsage, r.rows[0].RawUsage)
 		row.Seconds = map[string]float64{}
 		path = append(path[:row.Depth], row)
 		for name, seconds := range used[workspace.Association{Workspace: row.Workspace, User: row.User}] {
@@ -40,51 +50,60 @@ func Shares(tree *workspace.Tree, usage *workspace.Usage) []*workspace.Share {
 	return rows
 }
 
-// ranking is the state of one walk of the tree.
+// ranking is a tree laid out to be ranked again and again.
 type ranking struct {
-	tree   *workspace.Tree
-	billed func(workspace.Association) float64
-	rows   []*workspace.Share
+	// rows is depth first. rowOf never changes.
+	rows    []*branch
+	rowOf   map[workspace.Association]int
+	members int
 	// left counts the members that have no factor yet.
 	left int
 }
 
-func rank(tree *workspace.Tree, billed func(workspace.Association) float64) []*workspace.Share {
-	r := &ranking{tree: tree, billed: billed, left: tree.MemberCount()}
-	root := r.grow(tree.Workspace(workspace.Root), 0)
+func newRanking(tree *workspace.Tree) *ranking {
+	r := &ranking{rowOf: map[workspace.Association]int{}, members: tree.MemberCount()}
+	root := r.grow(tree, tree.Workspace(workspace.Root), 0)
 	root.NormShares, root.EffectiveUsage = 1, 1
-	root.compare()
-	r.descend(root.rivals)
-	for _, row := range r.rows {
-		row.NormUsage = part(row.RawUsage, root.RawUsage)
-	}
-	return r.rows
+	return r
 }
 
 func (r *ranking) add(a workspace.Association, terms *workspace.Terms, depth uint32) *branch {
-	row := &workspace.Share{
-		Workspace: a.Workspace, User: a.User, Depth: depth,
-		RawShares: terms.ShareCount(), ParentShares: terms.GetParentShares(), RawUsage: r.billed(a),
-	}
-	r.rows = append(r.rows, row)
-	return &branch{Share: row}
+	b := &branch{Share: workspace.Share{
+		Workspace: a.Workspace, User: a.User, Depth: depth, RawShares: terms.ShareCount(), ParentShares: terms.GetParentShares(),
+	}}
+	r.rowOf[a], r.rows = len(r.rows), append(r.rows, b)
+	return b
 }
 
-func (r *ranking) grow(w *workspace.Workspace, depth uint32) *branch {
+func (r *ranking) grow(tree *workspace.Tree, w *workspace.Workspace, depth uint32) *branch {
 	b := r.add(workspace.Association{Workspace: w.Id}, w.Terms, depth)
 	for _, m := range w.Members {
 		member := r.add(workspace.Association{Workspace: w.Id, User: m.User}, m.Terms, depth+1)
-		b.rivals, b.RawUsage = append(b.rivals, member), b.RawUsage+member.RawUsage
+		b.parts, b.rivals = append(b.parts, member), append(b.rivals, member)
 	}
-	for _, c := range r.tree.Children(w.Id) {
-		child := r.grow(c, depth+1)
-		if b.RawUsage += child.RawUsage; child.ParentShares {
+	for _, c := range tree.Children(w.Id) {
+		child := r.grow(tree, c, depth+1)
+		if b.parts = append(b.parts, child); child.ParentShares {
 			b.rivals = append(b.rivals, child.rivals...)
 		} else {
 			b.rivals = append(b.rivals, child)
 		}
 	}
 	return b
+}
+
+// rank works out the factors from what each row has been billed.
+func (r *ranking) rank() {
+	for _, b := range slices.Backward(r.rows) { // parts come after their whole
+		b.RawUsage = b.billed
+		for _, p := range b.parts {
+			b.RawUsage += p.RawUsage
+		}
+	}
+	root := r.rows[0]
+	root.compare()
+	r.left = r.members
+	r.descend(root.rivals)
 }
 
 func part(of, whole float64) float64 {
@@ -120,16 +139,23 @@ func (b *branch) compare() {
 func (r *ranking) descend(rivals []*branch) {
 	slices.SortStableFunc(rivals, func(a, b *branch) int { return cmp.Compare(b.Level, a.Level) })
 	for len(rivals) > 0 {
-		level, factor := rivals[0].Level, float64(r.left)/float64(r.tree.MemberCount())
+		level, factor := rivals[0].Level, float64(r.left)/float64(r.members)
 		var pooled []*branch
 		members := 0
 		for ; len(rivals) > 0 && rivals[0].Level == level; rivals = rivals[1:] {
-			if pooled = append(pooled, rivals[0].rivals...); rivals[0].User != "" {
-				rivals[0].Factor = factor
+			switch b := rivals[0]; {
+			case b.User != "":
+				b.Factor = factor
 				members++
+			case pooled == nil:
+				pooled = slices.Clip(b.rivals) // so that pooling makes a copy
+			default:
+				pooled = append(pooled, b.rivals...)
 			}
 		}
-		r.descend(pooled)
+		if len(pooled) > 0 {
+			r.descend(pooled)
+		}
 		r.left -= members
 	}
 }

@@ -16,7 +16,7 @@ type accounting struct {
 	ledger *fairshare.Ledger
 	// chargedUntil is how far the usage that the ledger began with covers running jobs.
 	chargedUntil  int64
-	standings     standings
+	standings     *fairshare.Factors
 	statement     *fairshare.Statement
 	recalculateAt int64
 
@@ -35,8 +35,8 @@ type accounting struct {
 func newAccounting(ledger *fairshare.Ledger, usage *workspace.Usage, now int64) accounting {
 	ledger.Restore(usage, now)
 	return accounting{
-		ledger: ledger, chargedUntil: usage.GetAsOf(), statement: ledger.Statement(now), meter: limit.NewMeter(ledger),
-		accountsOf: map[uint32][]*account{}, pressed: map[*limit.Gauge][]*line{},
+		ledger: ledger, chargedUntil: usage.GetAsOf(), standings: &fairshare.Factors{}, statement: ledger.Statement(now),
+		meter: limit.NewMeter(ledger), accountsOf: map[uint32][]*account{}, pressed: map[*limit.Gauge][]*line{},
 		submitted: map[limit.Holder]int{}, submittedUnder: map[string]int{},
 	}
 }

@@ -164,14 +164,6 @@ func (c *charter) associationFactor(a workspace.Association) float64 {
 	return float64(c.tree.Terms(a).GetPriority()) / c.topAssociation
 }
 
-// standings holds each member's fair-share factor. It is replaced, never changed.
-type standings map[workspace.Association]float64
-
-// factor puts a user who is no member level with the last that could be.
-func (f standings) factor(a workspace.Association) float64 {
-	return cmp.Or(f[a], 1/float64(max(len(f), 1)))
-}
-
 // ownPoints is the part of a score that differs among the jobs of a line.
 func (c *charter) ownPoints(j *job.Job) float64 {
 	switch {
@@ -193,7 +185,7 @@ func (s *Scheduler) linePoints(n *line) float64 {
 		return -s.ageRate * float64(s.now)
 	}
 	return s.band(s.site, p) + float64(w.Partition)*s.partitionFactor(p) + float64(w.QOS)*s.qosFactor(h) +
-		float64(w.Association)*s.associationFactor(h.Association) + float64(w.FairShare)*s.standings.factor(h.Association)
+		float64(w.Association)*s.associationFactor(h.Association) + float64(w.FairShare)*s.standings.Of(h.Association)
 }
 
 // tierBand is the range of priorities that one tier spans, with nice 0 halfway.
@@ -252,7 +244,7 @@ func (st *Standing) terms(j *job.Job, p *partition) [6]why.Term {
 	return [...]why.Term{
 		{Factor: age, Weight: w.Age},
 		{Factor: c.associationFactor(h.Association), Weight: w.Association},
-		{Factor: st.standings.factor(h.Association), Weight: w.FairShare},
+		{Factor: st.standings.Of(h.Association), Weight: w.FairShare},
 		{Factor: c.sizeFactor(j.Spec), Weight: w.JobSize},
 		{Factor: c.partitionFactor(p), Weight: w.Partition},
 		{Factor: c.qosFactor(h), Weight: w.QOS},

@@ -28,7 +28,7 @@ type Standing struct {
 	readings limit.Readings
 	notes    *notes
 
-	standings standings
+	standings *fairshare.Factors
 	statement *fairshare.Statement
 	model     *predict.Model
 }
