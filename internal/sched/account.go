@@ -2,6 +2,7 @@ package sched
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"quad/internal/fairshare"
@@ -181,6 +182,11 @@ func (s *Scheduler) recalculate() {
 	s.recalculateAt, s.statement = (s.now/s.CalcPeriod+1)*s.CalcPeriod, s.ledger.Statement(s.now)
 	if s.Weights.FairShare > 0 {
 		s.standings = s.ledger.Factors(s.now)
+	}
+	for _, o := range s.pools {
+		for _, q := range o.queues {
+			q.mostPoints = math.Inf(-1) // until its lines are given theirs
+		}
 	}
 	s.dropAccounts(func(a *account) bool {
 		a.lines = slices.DeleteFunc(a.lines, func(n *line) bool { return n.size == 0 })

@@ -1,19 +1,25 @@
 package sched
 
-// What a search pays, in units of passing over one entry of a class.
+import "github.com/tidwall/btree"
+
+// What a search pays, in units of passing over one entry of a cohort. Nearly all
+// of it goes on waiting for memory.
 const (
-	lineCost = 10
-	laneCost = 40
-	// glance is what it spends on the first lines before it looks at the classes.
-	glance = 32 * laneCost
+	lineCost   = 4
+	cohortCost = 6
+	laneCost   = 16
+	// limitsCost is for a line that cannot be passed over.
+	limitsCost = 64
+	// glance is what it spends on the lines at one turn.
+	glance = 64 * laneCost
 )
 
 // search is a hunt for the first job that can start among those that heed the
 // same plans.
 //
 // Going down the lines finds it soon if many can start, and going through the
-// classes that are not rejected finds it soon if few can. A search gives the
-// first as long as the second would take, so it costs at most twice the better.
+// classes that are not rejected finds it soon if few can. A search does both
+// by turns, so it costs at most twice the better.
 type search struct {
 	level rank
 	// until is the rank to beat.
@@ -67,22 +73,37 @@ func (f *search) consider(l *lane) bool {
 	return st == nil
 }
 
+// scan searches a whole queue.
 func (f *search) scan(q *queue) {
-	if f.byLine(q, glance, nil) {
+	w := walk{search: f, queue: q}
+	if w.wanted.fill(); w.proceed(glance) {
 		return
 	}
 	o := q.partition.pool
-	open, entries := o.open[:0], 0
+	o.open = o.open[:0]
 	for _, c := range q.classes {
 		if f.rejects(c) {
 			continue
 		}
 		if f.probe(c); !f.rejects(c) {
-			open, entries = append(open, c), entries+f.entriesOf(c)
+			o.open = append(o.open, c)
 		}
 	}
-	if o.open = open; len(open) > 0 && !f.byLine(q, entries, open) {
-		f.byClass(open)
+	if w.want(o.open); len(o.open) == 0 || w.proceed(4*glance) {
+		return
+	}
+	spent := 0
+	for i, c := range o.open {
+		for _, k := range c.hopefuls(f.level) {
+			if spent += f.byCohort(c, k); spent < glance {
+				continue
+			}
+			if w.proceed(spent) {
+				return
+			}
+			spent = 0
+		}
+		w.want(o.open[i+1:])
 	}
 }
 
@@ -114,78 +135,105 @@ func (f *search) probe(c *class) {
 	}
 }
 
-// entriesOf counts the lanes of a class that are not rejected.
-func (f *search) entriesOf(c *class) (entries int) {
-	left := c.hopefuls(f.level)
-	if len(left) == len(c.cohorts) {
-		return c.size
-	}
-	for _, k := range left {
-		entries += len(k.entries)
-	}
-	return entries
-}
-
 // rejects reports whether none of a class's jobs can start.
-func (f *search) rejects(c *class) bool { return c.size == 0 || c.rejects(c.shortest, f.level) }
+func (f *search) rejects(c *class) bool { return len(c.cohorts) == 0 || c.rejects(c.shortest, f.level) }
 
-func (f *search) setOf(classes []*class) (set classSet) {
-	for _, c := range classes {
-		if !f.rejects(c) {
-			set.add(c)
-		}
-	}
-	return set
-}
-
-// byLine reports whether it finished within the budget. Given the classes that
-// are open, it passes over the lines that have none of them.
-func (f *search) byLine(q *queue, budget int, open []*class) bool {
-	wanted, failures := f.setOf(open), f.failures
-	q.lines.Scan(func(n *line) bool {
-		if !n.top.before(f.until) {
-			return false
-		}
-		if budget -= lineCost; open != nil && !n.classes.meets(&wanted) || n.stopped() {
-			return budget >= 0
-		}
-		var seen classSet
-		whole := true
-		n.lanes.Scan(func(l *lane) bool {
-			seen.add(l.class)
-			budget -= laneCost
-			whole = f.consider(l) && budget >= 0
-			return whole
-		})
-		if whole {
-			n.classes.keep(&seen)
-		}
-		if whole && failures != f.failures {
-			wanted, failures = f.setOf(open), f.failures
-		}
-		return budget >= 0 && (open == nil || wanted != classSet{})
-	})
-	return budget >= 0
-}
-
-func (f *search) byClass(open []*class) {
-	for _, c := range open {
-		for _, k := range c.hopefuls(f.level) {
-			f.byCohort(c, k)
-		}
-	}
-}
-
-func (f *search) byCohort(c *class, k cohort) {
+// byCohort considers the lanes of a cohort that could be best, and returns the cost.
+func (f *search) byCohort(c *class, k cohort) (cost int) {
+	q := c.queue
 	for i := range k.entries {
 		e := &k.entries[i]
-		r := rank{tier: c.queue.tier, score: e.score + e.line.points, family: e.family}
-		if !r.before(f.until) || !e.line.inLine || !e.line.classes.has(c) {
+		if !e.rank(q.tier, q.mostPoints).before(f.until) {
+			break
+		}
+		if cost++; !e.rank(q.tier, e.line.points).before(f.until) || !e.line.inLine || !e.line.classes.has(c) {
 			continue
 		}
 		if c.rejects(k.need, f.level) {
-			return
+			break
 		}
 		f.consider(e.lane)
+		cost += laneCost
+	}
+	return cost + cohortCost
+}
+
+// walk is a search's way down the lines of a queue, which it can leave and resume.
+type walk struct {
+	*search
+	queue *queue
+	// It passes over the lines that have no wanted class. Those are the open
+	// ones, but for any rejected by the time of so many failures.
+	open     []*class
+	wanted   classSet
+	wantedAt int
+	// It resumes at line, and in that at lane, unless they are nil. seen has the
+	// classes of the line's lanes before that.
+	line *line
+	lane *lane
+	seen classSet
+}
+
+// want narrows the walk to some classes.
+func (w *walk) want(open []*class) {
+	w.open, w.wanted, w.wantedAt = open, classSet{}, w.failures
+	for _, c := range open {
+		if !w.rejects(c) {
+			w.wanted.add(c)
+		}
+	}
+}
+
+// proceed reports whether the walk came to its end within a budget.
+func (w *walk) proceed(budget int) (ended bool) {
+	ended = true
+	resume(w.queue.lines, w.line, func(n *line) bool {
+		if !n.top.before(w.until) {
+			return false
+		}
+		if budget -= lineCost; budget >= 0 && n.classes.meets(&w.wanted) {
+			budget = w.along(n, budget)
+		}
+		if budget < 0 {
+			w.line, ended = n, false
+			return false
+		}
+		if w.lane = nil; w.open != nil && w.wantedAt != w.failures {
+			w.want(w.open)
+			return w.wanted != classSet{}
+		}
+		return true
+	})
+	return ended
+}
+
+// along considers a line's lanes, and returns what is left of the budget, which
+// is negative if they are not done.
+func (w *walk) along(n *line, budget int) int {
+	if w.lane == nil {
+		if budget -= limitsCost; budget < 0 || n.stopped() {
+			return budget
+		}
+		w.seen = classSet{}
+	}
+	whole := true
+	resume(n.lanes, w.lane, func(l *lane) bool {
+		w.lane, budget = l, budget-laneCost
+		w.seen.add(l.class)
+		whole = budget >= 0 && w.consider(l)
+		return whole
+	})
+	if whole {
+		n.classes.keep(&w.seen)
+	}
+	return budget
+}
+
+// resume visits a tree's items in order, from one of them or else from the first.
+func resume[T any](tree *btree.BTreeG[*T], from *T, visit func(*T) bool) {
+	if from == nil {
+		tree.Scan(visit)
+	} else {
+		tree.Ascend(from, visit)
 	}
 }

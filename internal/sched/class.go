@@ -33,26 +33,10 @@ type class struct {
 	parked bool
 
 	lanes map[laneKey]*lane
-	// cohorts holds those that are listed, by ascending need, and size counts them.
+	// cohorts holds those that are listed, by ascending need.
 	cohorts []cohort
-	size    int
 	// bit stands for it in a classSet.
 	bit uint
-}
-
-// cohort is the listed lanes of a class that have the same need, in no order.
-type cohort struct {
-	need    int64
-	entries []entry
-}
-
-// entry is what a search must know of a lane, packed so that it can pass over
-// many without visiting them.
-type entry struct {
-	score  float64
-	family job.ID
-	line   *line
-	lane   *lane
 }
 
 // classSet is a set of classes that may seem to have more in it than it has.
@@ -178,50 +162,9 @@ func (s *Scheduler) sortClasses() {
 	s.nodesCame, s.nodesWent = false, false
 }
 
-// list files a lane under its present key and a new need, or takes it out.
-func (c *class) list(l *lane, listed bool, need int64) {
-	e := entry{l.key.score, l.key.family, l.line, l}
-	if l.listed && listed && need == l.need {
-		at, _ := c.cohortFor(need)
-		c.cohorts[at].entries[l.entry] = e
-		return
-	}
-	if l.listed {
-		c.unlist(l)
-	}
-	if l.need = need; listed {
-		at, found := c.cohortFor(need)
-		if !found {
-			c.cohorts = slices.Insert(c.cohorts, at, cohort{need: need})
-		}
-		k := &c.cohorts[at]
-		l.entry, k.entries = len(k.entries), append(k.entries, e)
-		c.size++
-	}
-	if c.shortest = math.MaxInt64; c.size > 0 {
-		c.shortest = c.cohorts[0].need
-	}
-}
-
-func (c *class) unlist(l *lane) {
-	at, _ := c.cohortFor(l.need)
-	k := &c.cohorts[at]
-	last := len(k.entries) - 1
-	k.entries[l.entry], k.entries[last].lane.entry = k.entries[last], l.entry
-	if k.entries = slices.Delete(k.entries, last, last+1); last == 0 {
-		c.cohorts = slices.Delete(c.cohorts, at, at+1)
-	}
-	c.size--
-}
-
-// cohortFor returns the place that a need has, or would have, among the cohorts.
-func (c *class) cohortFor(need int64) (at int, found bool) {
-	return slices.BinarySearchFunc(c.cohorts, need, func(k cohort, need int64) int { return cmp.Compare(k.need, need) })
-}
-
 // hopefuls returns the cohorts that are not rejected for jobs of some rank.
 func (c *class) hopefuls(r rank) []cohort {
-	if c.size == 0 || !c.rejects(c.cohorts[len(c.cohorts)-1].need, r) {
+	if len(c.cohorts) == 0 || !c.rejects(c.cohorts[len(c.cohorts)-1].need, r) {
 		return c.cohorts
 	}
 	at, _ := c.cohortFor(c.tooLong)

@@ -47,6 +47,7 @@ func (s *Scheduler) lineFor(q *queue, a *account, fixed bool) *line {
 	n := &line{queue: q, account: a, fixed: fixed, least: make([]float64, len(a.gauges)), loose: true}
 	n.lanes = newTree(func(a, b *lane) bool { return a.key.before(b.key) })
 	n.points, a.lines = s.linePoints(n), append(a.lines, n)
+	q.mostPoints = max(q.mostPoints, n.points)
 	return n
 }
 
@@ -67,7 +68,7 @@ func (n *line) relist() {
 }
 
 func (n *line) setPoints(points float64) {
-	if n.points != points {
+	if n.queue.mostPoints = max(n.queue.mostPoints, points); n.points != points {
 		n.points = points
 		n.relist()
 		n.queue.reconsider()
@@ -205,19 +206,18 @@ type lane struct {
 	class *class
 	// need is the shortest time that backfill may reckon with.
 	need int64
+	// limit is the jobs' time limit, and span how long the first is expected to run.
+	limit, span int64
 	// key is first, with boost.
 	key rank
 
 	// first is the first job's ticket, and rest holds the others'. A ticket is a
 	// rank without what the lane, line and queue add.
-	first rank
-	rest  *btree.BTreeG[rank]
-	// limit is the jobs' time limit, and span how long the first is expected to run.
-	limit, span int64
-	boost       float64
-	reviewAt    int64
-	serial      uint64
-	entry       int // in its cohort
+	first    rank
+	rest     *btree.BTreeG[rank]
+	boost    float64
+	reviewAt int64
+	serial   uint64
 	// spots counts its jobs, and jobs those that are not withdrawn.
 	spots, jobs int32
 
@@ -327,11 +327,12 @@ func (l *lane) refresh() {
 	}
 	if l.listed {
 		n.lanes.Delete(l)
+		c.unlist(l)
 	}
-	if l.key = key; listed {
+	if l.key, l.need = key, need; listed {
 		n.lanes.Set(l)
+		c.list(l)
 	}
-	c.list(l, listed, need)
 	if n.classes.add(c); !listed {
 		n.loose = true
 	} else if !l.listed && n.lower(l) {

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/tidwall/btree"
@@ -32,6 +33,8 @@ type queue struct {
 	// lines holds those that are awake and have a listed lane, in order.
 	lines   *btree.BTreeG[*line]
 	classes []*class
+	// mostPoints is no less than any line's.
+	mostPoints float64
 	// heads holds the first jobs that no limit holds back, in order, unless stale.
 	heads, spare []*head
 	stale        bool
@@ -45,6 +48,7 @@ type queue struct {
 
 func (p *partition) addQueue(q *queue) *queue {
 	q.partition, q.lines = p, newTree(func(a, b *line) bool { return a.top.before(b.top) })
+	q.mostPoints = math.Inf(-1)
 	p.queues, p.pool.queues = append(p.queues, q), append(p.pool.queues, q)
 	return q
 }
