@@ -101,7 +101,7 @@ func TestJobRunsAndOpensFilesAsItsOwner(t *testing.T) {
 	r := newRig(t, false)
 	own := func(commands string) *job.Job {
 		j := r.job(commands)
-		j.Spec.Uid, j.Spec.Gid = nobody.UID, nobody.GID
+		j.Spec.Uid, j.Spec.Gid, j.Spec.User = nobody.UID, nobody.GID, nobody.Name
 		return j
 	}
 	refused := own("true")
@@ -170,4 +170,15 @@ func TestShepherdLinksNoNetworkCode(t *testing.T) {
 			t.Errorf("quad-shepherd links %s", dependency)
 		}
 	}
+}
+
+func TestJobDoesNotRunAsAnotherAccountWithItsOwnersUID(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("needs root")
+	}
+	r := newRig(t, false)
+	j := r.job("true")
+	j.Spec.User = "ada"
+	r.launch(j)
+	r.wantText(r.wantEnd(j, job.Result_LAUNCH_FAILED, 0, 0).Message, "UID 0 is root there, and not ada")
 }

@@ -142,6 +142,9 @@ func (a *agent) admit(uid uint32, runs []*run) {
 				r.launch.Job.Spec.User, uid))
 		case err != nil:
 			a.failLaunch(r, err)
+		case user.Name != r.launch.Job.Spec.User && os.Geteuid() == 0:
+			a.failLaunch(r, fmt.Errorf("UID %d is %s there, and not %s; an administrator must give each account the same name and UID on every machine",
+				uid, user.Name, r.launch.Job.Spec.User))
 		default:
 			r.launch.Account = &shepherd.Account{Name: user.Name, Home: user.Home, Shell: user.Shell, Groups: user.Groups}
 			a.prologue(r)

@@ -16,9 +16,11 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"sync"
 	"testing"
 	"time"
 
+	"quad/internal/account"
 	"quad/internal/agent"
 	"quad/internal/api"
 	"quad/internal/home"
@@ -195,7 +197,7 @@ func (r *rig) job(commands string) *job.Job {
 	r.lastID++
 	return &job.Job{
 		Id: r.lastID, State: job.State_RUNNING, StartedAt: time.Now().Unix(),
-		Spec: &job.Spec{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid()), Name: "test", Shape: &job.Shape{}, Launch: &job.Launch{
+		Spec: &job.Spec{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid()), User: ownName(), Name: "test", Shape: &job.Shape{}, Launch: &job.Launch{
 			Script: r.blob("#!/bin/sh\n" + commands + "\n"), Environment: r.blob("PATH=/usr/bin:/bin\x00"),
 			WorkDir: r.work, Stdout: "log", Umask: 0o022,
 		}},
@@ -308,3 +310,11 @@ func exists(path string) bool {
 
 // gate is a command that waits for the file "go".
 const gate = "until [ -e go ]; do sleep 0.02; done"
+
+var ownName = sync.OnceValue(func() string {
+	user, err := account.NewDirectory().UserByID(uint32(os.Getuid()))
+	if err != nil {
+		return "" // only root's agent checks names
+	}
+	return user.Name
+})

@@ -213,7 +213,11 @@ func (c *Cluster) closeStepShare(j *job.Job, old *job.Step, node string, result 
 		if s.State, _ = s.Result.Outcome(); s.Result.Cause == job.Result_LOST {
 			s.State = job.State_NODE_FAIL
 		}
-		j.StepResults = j.StepResults.Worse(&job.Result{ExitCode: s.Result.ExitCode, Signal: s.Result.Signal, Usage: s.Result.Usage})
+		forJob := &job.Result{ExitCode: s.Result.ExitCode, Signal: s.Result.Signal, Usage: s.Result.Usage}
+		if s.Result.Cause == job.Result_MEMORY_LIMIT {
+			forJob.Cause, forJob.Message = s.Result.Cause, s.Result.Message
+		}
+		j.StepResults = j.StepResults.Worse(forJob)
 	}
 	c.putStep(&s)
 	return &s

@@ -181,3 +181,15 @@ func TestFaultOnAnyNodeEndsTheWholeJob(t *testing.T) {
 		t.Errorf("the job says %q", why)
 	}
 }
+
+func TestJobWhoseStepRanOutOfMemoryNeverSucceeds(t *testing.T) {
+	c := simtest.New(t, "n[1-2] cpus=1")
+	id := c.Submit("user1", "-N2")
+	step, err := c.Step(id, &api.RunStepRequest{Shape: &job.StepShape{RequiredNodes: "n2"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.EndOn("n2", step.Run, &job.Result{Cause: job.Result_MEMORY_LIMIT, Signal: 9})
+	c.Exit(0, id)
+	c.Want(id, "OUT_OF_MEMORY")
+}

@@ -66,7 +66,8 @@ type Controller struct {
 	agents     map[string]*agentLink
 	watchers   map[job.ID]map[chan struct{}]struct{}
 	// tethers has the latest holder of each job and step.
-	tethers map[tether]*holder
+	tethers   map[tether]*holder
+	observers []func([]cluster.Event)
 	// trouble is why writes are refused, or nil.
 	trouble error
 }
@@ -146,6 +147,12 @@ func (c *Controller) Settings() *site.Settings { return c.published.Load().Setti
 
 // View returns the committed state.
 func (c *Controller) View() *cluster.View { return c.published.Load().View }
+
+// Observe has each batch of events handed to observe once it is committed. Call
+// it before Run. The loop waits for observe, which must not block.
+func (c *Controller) Observe(observe func([]cluster.Event)) {
+	c.observers = append(c.observers, observe)
+}
 
 // Save stores records that the core knows nothing of.
 func (c *Controller) Save(records ...store.Record) error {
@@ -252,6 +259,11 @@ func (c *Controller) process(ctx context.Context, batch []*task) error {
 	c.publish()
 	c.sendOrders(commit.Orders)
 	c.wakeWatchers(commit.Changes)
+	if len(commit.Events) > 0 {
+		for _, observe := range c.observers {
+			observe(commit.Events)
+		}
+	}
 	return nil
 }
 

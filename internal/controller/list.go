@@ -52,8 +52,7 @@ func (c *Controller) ListJobs(ctx context.Context, caller cluster.Caller, reques
 			copies = append(copies, &shownJob{})
 		}
 		shown := copies[len(page.Jobs)]
-		size += shown.set(j, request.Parts)
-		view.Explain(&shown.job)
+		size += shown.set(view.View, j, request.Parts)
 		if request.Parts.GetSteps() {
 			if err := c.addSteps(ctx, &shown.job); err != nil {
 				return err
@@ -85,10 +84,11 @@ type shownJob struct {
 	launch job.Launch
 }
 
-// set makes s a copy of j with only the parts asked for. It returns the size of
+// set makes s an explained copy of j with only the parts asked for. It returns the size of
 // what can be large in it.
-func (s *shownJob) set(j *job.Job, parts *api.Parts) (size int) {
+func (s *shownJob) set(view *cluster.View, j *job.Job, parts *api.Parts) (size int) {
 	s.job, s.spec = *j, *j.Spec
+	view.Explain(&s.job) // while it has all its parts
 	s.job.Spec, s.spec.Id, s.spec.Launch = &s.spec, 0, nil
 	if parts.GetLaunch() {
 		s.launch = *j.Spec.Launch

@@ -110,8 +110,7 @@ func (c *Controller) ListPriorities(_ context.Context, caller cluster.Caller, re
 			page, size = &api.PriorityPage{}, 0
 		}
 		shown := &shownJob{}
-		size += shown.set(j, nil)
-		view.Explain(&shown.job)
+		size += shown.set(view.View, j, nil)
 		page.Jobs = append(page.Jobs, &api.JobPriority{Job: &shown.job, Factors: factors})
 	}
 	return send(page)

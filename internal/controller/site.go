@@ -44,6 +44,11 @@ func (c *Controller) UpdateNodes(_ context.Context, caller cluster.Caller, reque
 	return &api.Done{}, c.write(func() error { return c.core.UpdateNodes(caller, request) })
 }
 
+// Fenced takes the fence program's word that nothing runs on a lost node.
+func (c *Controller) Fenced(node string) error {
+	return c.write(func() error { c.core.Fenced(node); return nil })
+}
+
 // UpdatePartition changes the state of a partition.
 func (c *Controller) UpdatePartition(_ context.Context, _ cluster.Caller, request *api.UpdatePartitionRequest) (*api.Done, error) {
 	return &api.Done{}, c.write(func() error { return c.core.UpdatePartition(request) })

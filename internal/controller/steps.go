@@ -77,8 +77,7 @@ func (c *Controller) findJob(ctx context.Context, caller cluster.Caller, id job.
 
 func (c *Controller) whole(j *job.Job) *job.Job {
 	shown := &shownJob{}
-	shown.set(j, everyPart)
-	c.View().Explain(&shown.job)
+	shown.set(c.View(), j, everyPart)
 	return &shown.job
 }
 

@@ -19,8 +19,7 @@ func (c *Controller) Why(ctx context.Context, caller cluster.Caller, request *ap
 		return nil, err
 	}
 	shown := &shownJob{}
-	shown.set(j, &api.Parts{Shape: true, Details: true, Launch: true})
-	view.Explain(&shown.job)
+	shown.set(view.View, j, &api.Parts{Shape: true, Details: true, Launch: true})
 	reply := &api.Explanation{Job: &shown.job, Now: now(), Array: progress}
 	if j.State == job.State_PENDING {
 		if reply.Findings, err = c.lastAttempt(ctx, view, j); err != nil {

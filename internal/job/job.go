@@ -139,7 +139,9 @@ func (j *Job) ExitStatus() uint32 {
 }
 
 // Explanation says why the job was ended, unless its script ended by itself.
-func (j *Job) Explanation() string { return cmp.Or(j.Stop.GetMessage(), j.Result.GetMessage()) }
+func (j *Job) Explanation() string {
+	return cmp.Or(j.Stop.GetMessage(), j.Result.GetMessage(), j.StepResults.GetMessage())
+}
 
 // Nodes returns the names of the allocation's nodes; none for a nil one.
 func (a *Allocation) Nodes() []string {

@@ -638,6 +638,7 @@ type Job struct {
 	// The step whose end, and result, is the job's.
 	MainStep *uint32 `protobuf:"varint,28,opt,name=main_step,json=mainStep,proto3,oneof" json:"mainStep,omitempty"`
 	// The highest status and signal among its ended steps, and their summed usage.
+	// Its cause is MEMORY_LIMIT if that ended any of them.
 	StepResults *Result `protobuf:"bytes,29,opt,name=step_results,json=stepResults,proto3" json:"stepResults,omitempty"`
 	// Higher starts sooner; zero when held.
 	Priority uint32 `protobuf:"varint,21,opt,name=priority,proto3" json:"priority,omitempty"`

@@ -12,6 +12,9 @@ func (j *Job) Outcome() (State, Reason) {
 	case stop != nil:
 		return stop.State, Reason_None
 	}
+	if j.Result.GetCause() == Result_EXITED && j.StepResults.GetCause() == Result_MEMORY_LIMIT {
+		return j.StepResults.Outcome() // whatever the script made of it
+	}
 	return j.Result.Outcome()
 }
 

@@ -85,6 +85,9 @@ type StepShape struct {
 	External     bool                   `protobuf:"varint,19,opt,name=external,proto3" json:"external,omitempty"`
 	Distribution StepShape_Distribution `protobuf:"varint,20,opt,name=distribution,proto3" json:"distribution,omitempty"`
 	PlaneSize    uint32                 `protobuf:"varint,21,opt,name=plane_size,json=planeSize,proto3" json:"planeSize,omitempty"`
+	// The tasks of each node take these in turn. Bit N of a mask stands for the
+	// step's Nth GPU there, counting round again if it has fewer.
+	GpuMasks []uint64 `protobuf:"varint,22,rep,packed,name=gpu_masks,json=gpuMasks,proto3" json:"gpuMasks,omitempty"`
 }
 
 func (x *StepShape) Reset() {
@@ -240,6 +243,13 @@ func (x *StepShape) GetPlaneSize() uint32 {
 	return 0
 }
 
+func (x *StepShape) GetGpuMasks() []uint64 {
+	if x != nil {
+		return x.GpuMasks
+	}
+	return nil
+}
+
 // StepShare is a step's part of one node.
 type StepShare struct {
 	unknownFields []byte
@@ -332,6 +342,9 @@ func (m *StepShape) CloneVT() *StepShape {
 	if rhs := m.Relative; rhs != nil {
 		tmpVal := *rhs
 		r.Relative = &tmpVal
+	}
+	if rhs := m.GpuMasks; rhs != nil {
+		r.GpuMasks = slices.Clone(rhs)
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
@@ -438,6 +451,15 @@ func (this *StepShape) EqualVT(that *StepShape) bool {
 	}
 	if this.PlaneSize != that.PlaneSize {
 		return false
+	}
+	if len(this.GpuMasks) != len(that.GpuMasks) {
+		return false
+	}
+	for i, vx := range this.GpuMasks {
+		vy := that.GpuMasks[i]
+		if vx != vy {
+			return false
+		}
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
 }
@@ -655,6 +677,11 @@ func (x *StepShape) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("planeSize")
 		s.WriteUint32(x.PlaneSize)
 	}
+	if len(x.GpuMasks) > 0 || s.HasField("gpuMasks") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("gpuMasks")
+		s.WriteUint64Array(x.GpuMasks)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -740,6 +767,13 @@ func (x *StepShape) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "plane_size", "planeSize":
 			s.AddField("plane_size")
 			x.PlaneSize = s.ReadUint32()
+		case "gpu_masks", "gpuMasks":
+			s.AddField("gpu_masks")
+			if s.ReadNil() {
+				x.GpuMasks = nil
+				return
+			}
+			x.GpuMasks = s.ReadUint64Array()
 		}
 	})
 }
@@ -872,6 +906,28 @@ func (m *StepShape) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.GpuMasks) > 0 {
+		var pksize2 int
+		for _, num := range m.GpuMasks {
+			pksize2 += protobuf_go_lite.SizeOfVarint(uint64(num))
+		}
+		i -= pksize2
+		j1 := i
+		for _, num := range m.GpuMasks {
+			for num >= 1<<7 {
+				dAtA[j1] = uint8(uint64(num)&0x7f | 0x80)
+				num >>= 7
+				j1++
+			}
+			dAtA[j1] = uint8(num)
+			j1++
+		}
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(pksize2))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xb2
 	}
 	if m.PlaneSize != 0 {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.PlaneSize))
@@ -1211,6 +1267,13 @@ func (m *StepShape) SizeVT() (n int) {
 	if m.PlaneSize != 0 {
 		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.PlaneSize))
 	}
+	if len(m.GpuMasks) > 0 {
+		l = 0
+		for _, e := range m.GpuMasks {
+			l += protobuf_go_lite.SizeOfVarint(uint64(e))
+		}
+		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(l)) + l
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1523,6 +1586,54 @@ func (m *StepShape) UnmarshalVT(dAtA []byte) error {
 			m.PlaneSize, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
 			if err != nil {
 				return err
+			}
+		case 22:
+			if wireType == 0 {
+				var v uint64
+				v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+				if err != nil {
+					return err
+				}
+				m.GpuMasks = append(m.GpuMasks, v)
+			} else if wireType == 2 {
+				var packedLen int
+				var _v uint64
+				_v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+				packedLen = int(_v)
+				if err != nil {
+					return err
+				}
+				if packedLen < 0 {
+					return protobuf_go_lite.ErrInvalidLength
+				}
+				postIndex := iNdEx + packedLen
+				if postIndex < 0 {
+					return protobuf_go_lite.ErrInvalidLength
+				}
+				if postIndex > l {
+					return io.ErrUnexpectedEOF
+				}
+				var elementCount int
+				var count int
+				for _, integer := range dAtA[iNdEx:postIndex] {
+					if integer < 128 {
+						count++
+					}
+				}
+				elementCount = count
+				if elementCount != 0 && len(m.GpuMasks) == 0 {
+					m.GpuMasks = make([]uint64, 0, elementCount)
+				}
+				for iNdEx < postIndex {
+					var v uint64
+					v, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+					if err != nil {
+						return err
+					}
+					m.GpuMasks = append(m.GpuMasks, v)
+				}
+			} else {
+				return fmt.Errorf("proto: wrong wireType = %d for field GpuMasks", wireType)
 			}
 		default:
 			iNdEx = preIndex

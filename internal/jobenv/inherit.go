@@ -87,6 +87,15 @@ func (in *Inherited) Over(beneath *Inherited) *Inherited {
 	return collect(slices.Concat(beneath.entries, in.entries))
 }
 
+// Finding puts a folder first on PATH, unless it is there already.
+func (in *Inherited) Finding(dir string) *Inherited {
+	path := in.Get("PATH")
+	if slices.Contains(strings.Split(path, ":"), dir) {
+		return in
+	}
+	return collect(append(in.Entries(), "PATH="+dir+":"+path))
+}
+
 // Without leaves out the NAME=value entries that a function picks.
 func (in *Inherited) Without(unwanted func(entry string) bool) *Inherited {
 	if !slices.ContainsFunc(in.entries, unwanted) {

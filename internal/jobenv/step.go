@@ -2,6 +2,7 @@ package jobenv
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,6 +66,14 @@ func (s *Step) Task(local int) []string {
 // GPUs returns those of the node's GPUs that a task may use.
 func (s *Step) GPUs(local int) []uint32 {
 	gpus, each := s.share.Gpus, int(s.shape.GpusPerTask)
+	if masks := s.shape.GpuMasks; len(masks) > 0 && len(gpus) > 0 {
+		var chosen []uint32
+		for mask := masks[local%len(masks)]; mask != 0; mask &= mask - 1 {
+			chosen = append(chosen, gpus[bits.TrailingZeros64(mask)%len(gpus)])
+		}
+		slices.Sort(chosen)
+		return slices.Compact(chosen)
+	}
 	if each == 0 || len(gpus) < each {
 		return gpus
 	}

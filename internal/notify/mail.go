@@ -22,6 +22,7 @@ import (
 	"quad/internal/resource"
 	"quad/internal/site"
 	"quad/internal/timespec"
+	"quad/internal/workspace"
 )
 
 const (
@@ -40,19 +41,34 @@ type letter struct {
 }
 
 func (n notice) letter(settings *site.Settings, now time.Time) (letter, error) {
+	label, spec := n.job.Label(), n.job.Spec
+	if !alone(n.job) {
+		label = fmt.Sprint(n.job.ArrayId)
+	}
+	return compose(settings, cmp.Or(spec.Details.MailUser, spec.User), now,
+		fmt.Sprintf("Job %s (%.100s) %s", label, spec.Name, n.news),
+		fmt.Sprintf("Job %s of %s %s.\n\n%s", label, spec.User, n.news, n.details(now.Unix())))
+}
+
+// termLetter tells one user that a condo which they share is coming to its end.
+func termLetter(settings *site.Settings, condo *workspace.Condo, user string, now time.Time) (letter, error) {
+	day := time.Unix(condo.End, 0).Format(time.DateOnly)
+	return compose(settings, user, now, fmt.Sprintf("The condo %s ends on %s", condo.Name, day),
+		fmt.Sprintf("The account %s is entitled to %d nodes of partition %s until %s.\nAfter that its jobs wait their turn like any others. To renew, ask an administrator.\n",
+			condo.Workspace, condo.Nodes, condo.Partition, day))
+}
+
+// compose writes a letter to a list of addresses or users' names.
+func compose(settings *site.Settings, to string, now time.Time, subject, message string) (letter, error) {
 	from, err := mail.ParseAddress(settings.Mail.From)
 	if err != nil {
 		return letter{}, err
 	}
 	l := letter{from: from.Address}
-	if l.to, err = recipients(n.job, settings.Mail.Domain, from.Address); err != nil {
+	if l.to, err = recipients(to, settings.Mail.Domain, from.Address); err != nil {
 		return letter{}, err
 	}
-	label := n.job.Label()
-	if !alone(n.job) {
-		label = fmt.Sprint(n.job.ArrayId)
-	}
-	subject := fmt.Sprintf("[%s] Job %s (%.100s) %s", settings.Cluster, label, n.job.Spec.Name, n.news)
+	subject = "[" + settings.Cluster + "] " + subject
 
 	var text bytes.Buffer
 	for _, header := range [][2]string{
@@ -64,17 +80,17 @@ func (n notice) letter(settings *site.Settings, now time.Time) (letter, error) {
 	}
 	text.WriteString("\r\n")
 	body := quotedprintable.NewWriter(&text)
-	fmt.Fprintf(body, "Job %s of %s %s.\n\n%s", label, n.job.Spec.User, n.news, n.details(now.Unix()))
+	fmt.Fprint(body, message)
 	err = body.Close()
 	l.text = text.Bytes()
 	return l, err
 }
 
 // recipients completes a bare name with the site's domain, or else the sender's.
-func recipients(j *job.Job, domain, sender string) ([]string, error) {
+func recipients(list, domain, sender string) ([]string, error) {
 	_, senderDomain, _ := strings.Cut(sender, "@")
 	var to []string
-	for name := range strings.SplitSeq(cmp.Or(j.Spec.Details.MailUser, j.Spec.User), ",") {
+	for name := range strings.SplitSeq(list, ",") {
 		if name = strings.TrimSpace(name); !strings.Contains(name, "@") {
 			name += "@" + cmp.Or(domain, senderDomain)
 		}

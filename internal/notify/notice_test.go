@@ -6,7 +6,6 @@ import (
 
 	"quad/internal/cluster"
 	"quad/internal/cluster/simtest"
-	"quad/internal/job"
 )
 
 func TestEachMarkOfTheTimeLimitIsToldOnce(t *testing.T) {
@@ -34,10 +33,9 @@ func TestEachMarkOfTheTimeLimitIsToldOnce(t *testing.T) {
 
 func TestRecipients(t *testing.T) {
 	for given, want := range map[string]int{
-		"": 1, "a@example.org, b": 2, "a@example.org\r\nRCPT TO:<b@example.org>": 0, "A <a@example.org>": 0, "a,b,c,d,e,f,g,h,i,j,k": 0,
+		"user1": 1, "a@example.org, b": 2, "a@example.org\r\nRCPT TO:<b@example.org>": 0, "A <a@example.org>": 0, "a,b,c,d,e,f,g,h,i,j,k": 0,
 	} {
-		j := &job.Job{Spec: &job.Spec{User: "user1", Details: &job.Details{MailUser: given}}}
-		if to, err := recipients(j, "", "quad@example.edu"); len(to) != want || (err == nil) != (want > 0) {
+		if to, err := recipients(given, "", "quad@example.edu"); len(to) != want || (err == nil) != (want > 0) {
 			t.Errorf("%q: got %q, %v; want %d addresses", given, to, err, want)
 		}
 	}

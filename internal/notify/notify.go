@@ -11,6 +11,7 @@ import (
 
 	"quad/internal/cluster"
 	"quad/internal/site"
+	"quad/internal/workspace"
 )
 
 // Notifier sends what the settings ask for.
@@ -66,6 +67,9 @@ func (n *Notifier) Run(ctx context.Context) {
 			for _, e := range events {
 				n.watched.note(e)
 				n.send(noticesOf(e)...)
+				if e.Kind == cluster.TermEnding {
+					n.warnOwners(e.Condo)
+				}
 			}
 			for _, hook := range n.view().Settings.Webhooks {
 				n.webhook(ctx, &senders, hook).add(describe(events)...)
@@ -84,6 +88,26 @@ func (n *Notifier) send(notices ...notice) {
 		if err != nil {
 			n.log.Warn("mail was not sent", "job", notice.job.Label(), "error", err)
 		} else if n.postage.spend(notice.job.Spec.Uid, len(l.to), time.Now()) {
+			n.mail.add(l)
+		}
+	}
+}
+
+// warnOwners writes to the users whom a condo names, or else to its workspace's members.
+func (n *Notifier) warnOwners(condo *workspace.Condo) {
+	view, users := n.view(), condo.Users
+	if view.Settings.Mail.Server == "" {
+		return
+	}
+	if len(users) == 0 {
+		for _, member := range view.Layout.Tree.Workspace(condo.Workspace).GetMembers() {
+			users = append(users, member.User)
+		}
+	}
+	for _, user := range users {
+		if l, err := termLetter(view.Settings, condo, user, time.Now()); err != nil {
+			n.log.Warn("mail was not sent", "condo", condo.Name, "error", err)
+		} else {
 			n.mail.add(l)
 		}
 	}

@@ -28,11 +28,12 @@ const (
 // event is what a webhook is told. Its JSON names are documented.
 type event struct {
 	// ID is the same each time that the event is sent.
-	ID   string     `json:"id"`
-	Type string     `json:"type"`
-	At   time.Time  `json:"at"`
-	Job  *jobFacts  `json:"job,omitempty"`
-	Node *nodeFacts `json:"node,omitempty"`
+	ID    string      `json:"id"`
+	Type  string      `json:"type"`
+	At    time.Time   `json:"at"`
+	Job   *jobFacts   `json:"job,omitempty"`
+	Node  *nodeFacts  `json:"node,omitempty"`
+	Condo *condoFacts `json:"condo,omitempty"`
 }
 
 type jobFacts struct {
@@ -57,9 +58,16 @@ type nodeFacts struct {
 	Reason  string `json:"reason,omitempty"`
 }
 
+type condoFacts struct {
+	Name    string    `json:"name"`
+	Account string    `json:"account"`
+	End     time.Time `json:"end"`
+}
+
 var eventTypes = map[cluster.EventKind]string{
 	cluster.JobSubmitted: "job.submitted", cluster.JobStarted: "job.started", cluster.JobEnded: "job.ended",
 	cluster.JobDoomed: "job.stuck", cluster.ArrayEnded: "array.ended", cluster.NodeChanged: "node.changed", cluster.NodeLost: "node.lost",
+	cluster.TermEnding: "condo.ending",
 }
 
 func describe(events []cluster.Event) []event {
@@ -74,6 +82,9 @@ func describe(events []cluster.Event) []event {
 		}
 		if n := e.Node; n != nil {
 			d.Node = &nodeFacts{n.Name, n.Drain, n.Down, n.Reason}
+		}
+		if c := e.Condo; c != nil {
+			d.Condo = &condoFacts{c.Name, c.Workspace, time.Unix(c.End, 0).UTC()}
 		}
 		described[i] = d
 	}

@@ -12,10 +12,13 @@ import (
 
 	"quad/internal/account"
 	"quad/internal/auth"
+	"quad/internal/cluster"
 	"quad/internal/controller"
+	"quad/internal/fence"
 	"quad/internal/home"
 	"quad/internal/link"
 	"quad/internal/member"
+	"quad/internal/notify"
 	"quad/internal/store"
 )
 
@@ -71,6 +74,10 @@ func run(ctx context.Context, config Config, owner uint32) error {
 	config.Log.Info("serving", "cluster", c.Settings().Cluster, "socket", config.Home.Socket())
 
 	group, ctx := errgroup.WithContext(ctx)
+	notifier, fencer := notify.New(c.View, config.Log), &fence.Fencer{View: c.View, Fenced: c.Fenced, Log: config.Log}
+	c.Observe(notifier.Observe)
+	c.Observe(func(events []cluster.Event) { fencer.Observe(ctx, events) })
+	group.Go(func() error { notifier.Run(ctx); return nil })
 	group.Go(func() error { return c.Run(ctx) })
 	awaitLinks := members.Start(ctx, c, s.serveStream)
 	defer awaitLinks()

@@ -16,6 +16,7 @@ import (
 	"quad/internal/cgroup"
 	"quad/internal/job"
 	"quad/internal/jobenv"
+	"quad/internal/mpi"
 	"quad/internal/pin"
 )
 
@@ -40,7 +41,7 @@ func (s *shepherd) begin(l *Launch, fds descriptors) {
 		s.script.set(l.Script)
 	}
 	if l.Environment != nil || s.environment == nil {
-		s.environment = jobenv.Inherit(l.Environment)
+		s.environment = jobenv.Inherit(l.Environment).Without(mpi.Stale)
 	}
 	s.run.group, s.ledger.Running, s.ledger.Owner, s.ledger.Grant = s.group, l.Job.Run(), l.Job.Spec.Uid, l.Grant
 	if l.Epilog != nil {
@@ -165,7 +166,16 @@ func (s *shepherd) enter(r *run, files *streams, program string, tempDir *string
 	}
 	basics := jobenv.Login(r.Account.Name, r.Account.Home, r.Account.Shell)
 	login, err := s.logIn(r, basics)
-	return stored.Over(jobenv.Inherit(login).Over(basics)), err
+	return stored.Over(jobenv.Inherit(login).Over(basics).Finding(s.commandsDir(r))), err
+}
+
+// commandsDir is where srun and the other command names are: in the cluster's
+// folder if they had to go there, and else beside this program.
+func (s *shepherd) commandsDir(r *run) string {
+	if spare := s.place(r, "").Home.Links(); unix.Access(filepath.Join(spare, "srun"), unix.X_OK) == nil {
+		return spare
+	}
+	return filepath.Dir(os.Args[0])
 }
 
 // logIn returns the environment that the user's login shell sets up. A shell

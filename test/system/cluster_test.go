@@ -40,6 +40,10 @@ func buildAndRun(m *testing.M) (status int, err error) {
 	if output, err := build.CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("build the programs: %w\n%s", err, output)
 	}
+	// Without these, a job's srun would be that of an installed Slurm.
+	if output, err := exec.Command(filepath.Join(programs, "quadd"), "link").CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("link the command names: %w\n%s", err, output)
+	}
 	if err := os.Chmod(programs, 0o755); err != nil {
 		return 0, err
 	}

@@ -21,7 +21,7 @@ func (c tool) batchspawner() {
 	c.expect("cat seen", "t0ken unset")
 	query := "squeue -h -j " + id + " -o '%T %B'"
 	c.expect(query, "RUNNING n[12]")
-	c.expect("QUAD_HOME=$PWD/absent "+query, `(?s).*error: Unable to contact slurm controller.*\[exit status 1\]`)
+	c.expect("QUAD_HOME=$PWD/absent "+query, `(?s).*slurm_load_jobs error: Unable to contact slurm controller.*\[exit status 1\]`)
 	c.expect("scancel "+id, "")
 	c.awaitState(id, "CANCELLED")
 }
@@ -49,7 +49,7 @@ func (c tool) onDemandJobs() {
 
 	columns := []column{
 		{"Account", word}, {"JobID", id}, {"BatchHost", "g1"}, {"MinCpus", "1"}, {"NumCPUs", "1"},
-		{"MinTmpDisk", `\d+M?`}, {"NumNodes", "1"}, {"EndTime", isoTime}, {"Dependency", none}, {"Feature", none},
+		{"MinTmpDisk", "0"}, {"NumNodes", "1"}, {"EndTime", isoTime}, {"Dependency", none}, {"Feature", none},
 		{"ArrayJobID", id}, {"GroupName", word}, {"GroupID", `\d+`}, {"OverSubscribe", "OK"}, {"Sockets", unset},
 		{"JobArrayID", id}, {"Cores", unset}, {"Name", "sys/dashboard/sys/bc_desktop"}, {"Threads", unset}, {"Comment", none},
 		{"ArrayTaskID", "N/A"}, {"TimeLimit", "1:00:00"}, {"TimeLeft", `[\d:]+`}, {"MinMemory", "2048M"}, {"TimeUsed", `[\d:]+`},

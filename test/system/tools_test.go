@@ -43,16 +43,9 @@ type tool struct {
 	user string
 }
 
-// startWithSlurmNames starts a cluster whose PATH leads to Quad's sbatch and its kin, and not to an installed Slurm's.
-func startWithSlurmNames(t *testing.T, settings string) *cluster {
-	c := start(t, settings)
-	c.must(c.outside(filepath.Join(programs, "quadd"), "link").Run())
-	return c
-}
-
 // TestTools sends the command lines of other programs, and checks what those programs read from the answers.
 func TestTools(t *testing.T) {
-	site := startWithSlurmNames(t, toolSite)
+	site := start(t, toolSite)
 	me, err := user.Current()
 	site.must(err)
 	for _, test := range []struct {
@@ -167,7 +160,7 @@ func (c tool) versions() {
 func TestPipelineWaitsThroughAControllerRestart(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		t.Run(signal.String(), func(t *testing.T) {
-			c := startWithSlurmNames(t, twoNodes)
+			c := start(t, twoNodes)
 			waiting := c.converse(c.command("sbatch", "--parsable", "--wait", "--mem=1G", "--wrap", gated+"; exit 3"))
 			id := waiting.line()
 			c.eventually("the job to start", func() bool { return c.exists("started") })

@@ -304,6 +304,9 @@ func (c *Cluster) Jobs(id job.ID, tasks ...string) []*job.Job {
 	for i, j := range jobs {
 		jobs[i] = selector.Match(j)
 	}
+	for i, j := range jobs {
+		jobs[i] = selector.Match(j)
+	}
 	for j := range view.Select(selector) {
 		shown := *j
 		view.Explain(&shown)

@@ -243,5 +243,6 @@ func (r *Request) SetOpenMode(value string) error {
 	default:
 		return fmt.Errorf("%.40q is neither append nor truncate", value)
 	}
+	r.pass("SLURM_OPEN_MODE", strings.ToLower(value[:1]))
 	return nil
 }

@@ -103,7 +103,7 @@ func (l *listing) eachRow(each func(*row) error) error {
 
 func (l *listing) eachJob(each func(*job.Job) error) error {
 	first := true
-	return l.p.Client().EachPage(l.request, func(page *api.JobPage) error {
+	return l.p.Client().ScanPages(l.request, func(page *api.JobPage) error {
 		if first {
 			first, l.cluster, l.clock = false, page.Cluster, slurm.NewClock(l.p, page.Now)
 			if err := slurm.CheckClusters(l.clusters, l.cluster); err != nil {

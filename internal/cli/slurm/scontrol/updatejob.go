@@ -53,7 +53,7 @@ func jobKeys() keyword.Vocabulary[jobSetter] {
 	return slices.Concat(labelKeys(), scheduleKeys(), shapeKeys(),
 		keyword.Refuse[jobSetter]("SiteFactor ResetAccrueTime", "change Nice or Priority"),
 		keyword.Refuse[jobSetter]("EndTime", "change TimeLimit"),
-		keyword.Refuse[jobSetter]("NumCPUs", "change NumTasks or CPUsPerTask"),
+		keyword.Refuse[jobSetter]("NumCPUs", "change NumTasks or CPUsPerTask, whose product it is"),
 		keyword.Refuse[jobSetter]("NodeList", "a running job cannot shrink; for a waiting one, change ReqNodeList"),
 		keyword.Refuse[jobSetter]("BurstBuffer Clusters ClusterFeatures CoreSpec DelayBoot MCSLabel Reboot Switches ThreadSpec wait-for-switch",
 			"Quad has no such thing"),

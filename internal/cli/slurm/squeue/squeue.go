@@ -3,6 +3,7 @@ package squeue
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"quad/internal/cli/slurm/format"
 	"quad/internal/client"
 	"quad/internal/job"
+	"quad/internal/refusal"
 )
 
 // Command is squeue.
@@ -51,6 +53,15 @@ type row struct {
 }
 
 func run(p *cli.Process) error {
+	err := report(p)
+	if refusal.Is(err, refusal.Code_Unreachable) {
+		// JupyterHub takes these words to mean "unknown", and any others "gone".
+		return fmt.Errorf("slurm_load_jobs error: %w", err)
+	}
+	return err
+}
+
+func report(p *cli.Process) error {
 	s, err := parse(p)
 	if err != nil {
 		return err
@@ -110,7 +121,12 @@ func (s *settings) list(p *cli.Process, needs format.Traits, add func(*row)) (*r
 	}
 	r := &row{memory: slurm.Memory}
 	if s.memoryAsIs {
-		r.memory = func(mib uint64) string { return strconv.FormatUint(mib, 10) + "M" }
+		r.memory = func(mib uint64) string {
+			if mib == 0 {
+				return "0"
+			}
+			return strconv.FormatUint(mib, 10) + "M"
+		}
 	}
 	if r.taskLimit, err = slurm.NewTaskLimit(p); err != nil {
 		return nil, err
@@ -122,7 +138,7 @@ func (s *settings) list(p *cli.Process, needs format.Traits, add func(*row)) (*r
 		add(r)
 	}
 	begun := false
-	return r, p.Client().EachPage(s.request(needs), func(page *api.JobPage) error {
+	return r, p.Client().ScanPages(s.request(needs), func(page *api.JobPage) error {
 		if !begun {
 			if len(page.Unknown) > 0 && len(s.filter.Jobs) == 1 {
 				return describe.UnknownJob(s.filter.Jobs[0])

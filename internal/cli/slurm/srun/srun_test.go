@@ -54,6 +54,8 @@ func TestStepAsksOnlyForWhatTheUserSaid(t *testing.T) {
 		"| --exclusive a":                                                   {Exact: true},
 		"| --gres=none a":                                                   {NoGpus: true},
 		"| --ntasks-per-gpu=2 a":                                            {Tasks: 8},
+		"| --gpu-bind=verbose,map_gpu:1,0*2 a":                              {GpuMasks: []uint64{2, 1, 1}},
+		"| --gpu-bind=mask_gpu:0x3,c a":                                     {GpuMasks: []uint64{3, 12}},
 		"| --gpu-bind=none a":                                               {Gpus: 4},
 		"| -n2 --gpu-bind=verbose,per_task:2 a":                             {Tasks: 2, GpusPerTask: 2},
 		"| --interactive a":                                                 {External: true, MinNodes: 1, MaxNodes: 1, Tasks: 1},
@@ -85,17 +87,17 @@ func TestOptionsForAJobAreNotedInsideOne(t *testing.T) {
 
 func TestMistakesAskForNothing(t *testing.T) {
 	for line, want := range map[string]string{
-		"":                         "No command given",
-		"-r1 a":                    "--relative",
-		"--pty -o log a":           "--pty",
-		"--mpi=lam a":              "--mpi",
-		"--x11 a":                  "No DISPLAY",
-		"--bcast a":                "run sbcast first",
-		"--multi-prog absent":      "no such file",
-		"--gpu-bind=map_gpu:1,0 a": "--gpu-bind",
-		"-n1 a : -n2 b":            "--multi-prog",
-		"-K2 a":                    "neither 0 nor 1",
-		"--jobid=x a":              "Unable to confirm allocation",
+		"":                          "No command given",
+		"-r1 a":                     "--relative",
+		"--pty -o log a":            "--pty",
+		"--mpi=lam a":               "--mpi",
+		"--x11 a":                   "No DISPLAY",
+		"--bcast a":                 "run sbcast first",
+		"--multi-prog absent":       "no such file",
+		"--gpu-bind=map_gpu:1,99 a": "--gpu-bind",
+		"-n1 a : -n2 b":             "--multi-prog",
+		"-K2 a":                     "neither 0 nor 1",
+		"--jobid=x a":               "Unable to confirm allocation",
 	} {
 		submitted, asked, outcome := ask(t, nil, line)
 		if submitted != nil || asked != nil || outcome.Status != 1 || !strings.Contains(outcome.Stderr, want) {

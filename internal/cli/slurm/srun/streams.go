@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/term"
+
 	"quad/internal/cli/launch"
 	"quad/internal/cli/submit"
 	"quad/internal/job"
@@ -19,9 +21,11 @@ func (in *invocation) route(plan *launch.Plan, step *launch.Step) error {
 	tasks := plan.Launch
 	tasks.Unbuffered, tasks.Append = in.unbuffered, in.Launch.OpenMode == job.OpenMode_APPEND
 	plan.Stdin, plan.Stdout.Writer, plan.Stderr.Writer = in.Stdin, in.Stdout, in.Stderr
-	if in.pty {
+	if file, ok := in.Stdin.(*os.File); in.pty && ok && term.IsTerminal(int(file.Fd())) {
 		plan.UseTerminal()
 		return nil
+	} else if in.pty {
+		in.Warn("--pty has no effect: standard input is not a terminal")
 	}
 	tasks.Label, plan.Label = in.label, in.label
 

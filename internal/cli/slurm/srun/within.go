@@ -84,6 +84,10 @@ func (in *invocation) describing() func(entry string) bool {
 			return err == nil && gpus.Count == in.within.Spec.Shape.GetGpusPerNode()
 		case "SLURM_GPUS_PER_SOCKET":
 			return true
+		case "SLURM_NNODES":
+			if value == in.Getenv("SLURM_STEP_NUM_NODES") {
+				return true // it describes the step that srun runs in
+			}
 		}
 		return slices.Contains(described, entry)
 	}
@@ -169,7 +173,13 @@ func (in *invocation) noteJobOptions(uses []option.Use[settings]) {
 			same = in.Shape.GpuMemory <= hasShape.GetGpuMemory()
 		case "ntasks-per-socket":
 			same = in.Shape.TasksPerSocket == hasShape.GetTasksPerSocket()
-		case "begin", "comment", "contiguous", "cores-per-socket", "deadline", "dependency", "extra", "extra-node-info", "hold",
+		case "hint", "threads-per-core":
+			same = in.Shape.ThreadsPerCore == hasShape.GetThreadsPerCore()
+		case "sockets-per-node":
+			same = in.Shape.SocketsPerNode == hasShape.GetSocketsPerNode()
+		case "ntasks-per-core":
+			same = use.Value == in.Getenv("SLURM_NTASKS_PER_CORE")
+		case "oversubscribe", "begin", "comment", "contiguous", "cores-per-socket", "deadline", "dependency", "extra", "extra-node-info", "hold",
 			"kill-on-invalid-dep", "licenses", "mail-type", "mail-user", "mincpus", "nice", "prefer", "signal", "time-min", "tmp", "wckey":
 		default:
 			continue
