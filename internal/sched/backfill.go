@@ -1,8 +1,12 @@
 package sched
 
-import "github.com/tidwall/btree"
+import (
+	"slices"
 
-// What a search pays, in units of passing over one entry of a cohort. Nearly all
+	"github.com/tidwall/btree"
+)
+
+// What a search pays, in units of passing over one entry or listing. Nearly all
 // of it goes on waiting for memory.
 const (
 	lineCost   = 4
@@ -10,6 +14,7 @@ const (
 	laneCost   = 16
 	// limitsCost is for a line that cannot be passed over.
 	limitsCost = 64
+	probeCost  = 48
 	// glance is what it spends on the lines at one turn.
 	glance = 64 * laneCost
 )
@@ -82,14 +87,20 @@ func (f *search) scan(q *queue) {
 	o := q.partition.pool
 	o.open = o.open[:0]
 	for _, c := range q.classes {
-		if f.rejects(c) {
-			continue
-		}
-		if f.probe(c); !f.rejects(c) {
+		if !f.rejects(c) {
 			o.open = append(o.open, c)
 		}
 	}
-	if w.want(o.open); len(o.open) == 0 || w.proceed(4*glance) {
+	if w.want(o.open); w.proceed(len(o.open) * probeCost) {
+		return
+	}
+	for _, c := range o.open {
+		if !f.rejects(c) {
+			f.probe(c)
+		}
+	}
+	o.open = slices.DeleteFunc(o.open, f.rejects)
+	if w.want(o.open); w.proceed(glance) {
 		return
 	}
 	spent := 0
@@ -109,6 +120,7 @@ func (f *search) scan(q *queue) {
 
 // probe rejects what it can of a class without trying any job. The room that
 // opened the class may have been taken, be on too few nodes, or be planned for.
+// It makes no plan, so that when one is made does not depend on how a search went.
 func (f *search) probe(c *class) {
 	o, widest := c.partition.pool, seesAll
 	if c.queue.hasPrey() {
@@ -120,9 +132,6 @@ func (f *search) probe(c *class) {
 	}
 	if !fits(firstRank, 0) {
 		c.tooLong, c.rejectedAt = 0, firstRank
-		return
-	}
-	if !o.planAhead(f.level, o.now) && o.bare() {
 		return
 	}
 	// If the longest fits then all do, and if the shortest does not then none does.
@@ -167,10 +176,10 @@ type walk struct {
 	open     []*class
 	wanted   classSet
 	wantedAt int
-	// It resumes at line, and in that at lane, unless they are nil. seen has the
+	// It resumes at line, and in that at lane, unless they are zero. seen has the
 	// classes of the line's lanes before that.
 	line *line
-	lane *lane
+	lane listing
 	seen classSet
 }
 
@@ -188,7 +197,7 @@ func (w *walk) want(open []*class) {
 func (w *walk) proceed(budget int) (ended bool) {
 	ended = true
 	resume(w.queue.lines, w.line, func(n *line) bool {
-		if !n.top.before(w.until) {
+		if !n.top.before(w.until) || w.wanted.empty() {
 			return false
 		}
 		if budget -= lineCost; budget >= 0 && n.classes.meets(&w.wanted) {
@@ -198,9 +207,8 @@ func (w *walk) proceed(budget int) (ended bool) {
 			w.line, ended = n, false
 			return false
 		}
-		if w.lane = nil; w.open != nil && w.wantedAt != w.failures {
+		if w.lane = (listing{}); w.open != nil && w.wantedAt != w.failures {
 			w.want(w.open)
-			return w.wanted != classSet{}
 		}
 		return true
 	})
@@ -210,17 +218,20 @@ func (w *walk) proceed(budget int) (ended bool) {
 // along considers a line's lanes, and returns what is left of the budget, which
 // is negative if they are not done.
 func (w *walk) along(n *line, budget int) int {
-	if w.lane == nil {
+	if w.lane == (listing{}) {
 		if budget -= limitsCost; budget < 0 || n.stopped() {
 			return budget
 		}
 		w.seen = classSet{}
 	}
 	whole := true
-	resume(n.lanes, w.lane, func(l *lane) bool {
-		w.lane, budget = l, budget-laneCost
+	resume(n.lanes, w.lane, func(l listing) bool {
 		w.seen.add(l.class)
-		whole = budget >= 0 && w.consider(l)
+		wanted := w.wanted.has(l.class)
+		if w.lane, budget = l, budget-1; wanted {
+			budget -= laneCost
+		}
+		whole = budget >= 0 && (!wanted || w.consider(l.lane))
 		return whole
 	})
 	if whole {
@@ -230,8 +241,9 @@ func (w *walk) along(n *line, budget int) int {
 }
 
 // resume visits a tree's items in order, from one of them or else from the first.
-func resume[T any](tree *btree.BTreeG[*T], from *T, visit func(*T) bool) {
-	if from == nil {
+func resume[T comparable](tree *btree.BTreeG[T], from T, visit func(T) bool) {
+	var none T
+	if from == none {
 		tree.Scan(visit)
 	} else {
 		tree.Ascend(from, visit)

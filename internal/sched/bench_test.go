@@ -3,9 +3,12 @@ package sched
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"quad/internal/job"
 	"quad/internal/node"
@@ -55,12 +58,13 @@ func mixedSpec(random *rand.Rand) *job.Spec {
 	return ask("", 30*(1+random.Int64N(48)), shape)
 }
 
-// bigCampus has 5,000 users in 500 labs. One lab in five has a limit on its CPUs
-// and one user in ten on jobs, which bind, and the QOS limits everyone's CPUs.
-func bigCampus(b *testing.B) (Config, []string) {
+// bigCampus has ten users and twenty nodes for each lab. One lab in five has a
+// limit on its CPUs and one user in ten on jobs, which bind, and the QOS limits
+// everyone's CPUs.
+func bigCampus(t fataler, labCount int) (Config, []string) {
 	var labs []*workspace.Workspace
 	var users []string
-	for i := range 500 {
+	for i := range labCount {
 		for range 10 {
 			users = append(users, fmt.Sprint("user", len(users)))
 		}
@@ -73,13 +77,21 @@ func bigCampus(b *testing.B) (Config, []string) {
 	}
 	r := records(labs...)
 	r.Qos[0].PerUser = &workspace.Limits{Tres: tres{workspace.CPU: 1000}}
-	return governed(b, uniformSite(10_000, 64), r), users
+	return governed(t, uniformSite(20*labCount, 64), r), users
+}
+
+// cpuTime is what the calling thread has used, which a busy machine does not
+// inflate as it does the wall clock. The caller must be locked to its thread.
+func cpuTime() time.Duration {
+	var used unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &used) // Linux always has this clock
+	return time.Duration(used.Nano())
 }
 
 // BenchmarkScale times an exit and a submission, with the starts that follow, on
 // 10,000 full nodes that run about 100,000 jobs. Ten such pairs come each second.
 func BenchmarkScale(b *testing.B) {
-	shared, users := bigCampus(b)
+	shared, users := bigCampus(b, 500)
 	for _, site := range []struct {
 		name string
 		cfg  Config
@@ -99,12 +111,14 @@ func churnAtScale(b *testing.B, cfg Config, users []string, waiting int) {
 	for len(c.pending) < waiting {
 		c.submit(draw())
 	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	var took []time.Duration
 	timed := func(event func()) {
-		began := time.Now()
+		began := cpuTime()
 		event()
 		c.Standing()
-		took = append(took, time.Since(began))
+		took = append(took, cpuTime()-began)
 	}
 	for i := 0; b.Loop(); i++ {
 		at, last := random.IntN(len(running)), len(running)-1
@@ -117,13 +131,27 @@ func churnAtScale(b *testing.B, cfg Config, users []string, waiting int) {
 		timed(func() { c.submit(draw()) })
 	}
 	slices.Sort(took)
-	b.ReportMetric(float64(took[len(took)*99/100].Microseconds()), "p99-µs")
+	b.ReportMetric(float64(took[len(took)*99/100].Microseconds()), "p99-cpu-µs")
 	b.ReportMetric(float64(len(running)), "running")
+}
+
+// BenchmarkRecalculate times the pause in which the order follows usage.
+func BenchmarkRecalculate(b *testing.B) {
+	cfg, users := bigCampus(b, 500)
+	c, random := newCluster(b, cfg), rand.New(rand.NewPCG(1, 2))
+	for len(c.pending) < 100_000 {
+		c.submit(by(users[random.IntN(len(users))], mixedSpec(random)))
+	}
+	for b.Loop() {
+		c.now += c.CalcPeriod
+		c.Advance(c.now)
+		c.recalculate()
+	}
 }
 
 // BenchmarkStarts times filling 10,000 idle nodes from a long queue.
 func BenchmarkStarts(b *testing.B) {
-	cfg, users := bigCampus(b)
+	cfg, users := bigCampus(b, 500)
 	random, starts := rand.New(rand.NewPCG(1, 2)), 0
 	for b.Loop() {
 		b.StopTimer()

@@ -58,6 +58,8 @@ func (s *classSet) fill() {
 	}
 }
 
+func (s *classSet) empty() bool { return *s == classSet{} }
+
 func (s *classSet) meets(other *classSet) bool {
 	var common uint64
 	for i := range s {

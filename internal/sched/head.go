@@ -108,8 +108,8 @@ func (q *queue) firstJobs() []head {
 		if n.account.unplanned && q.condo == nil || n.stopped() {
 			return true
 		}
-		n.lanes.Scan(func(l *lane) bool {
-			switch {
+		n.lanes.Scan(func(listed listing) bool {
+			switch l := listed.lane; {
 			case !ready.wants(l.rank()):
 				return false
 			case !n.allows(l.class.demand, l.shortest(), nil):

@@ -87,8 +87,8 @@ func (s *Scheduler) review() {
 	for _, uid := range slices.Compact(s.taught) {
 		for _, a := range s.accountsOf[uid] {
 			for _, n := range a.lines {
-				n.lanes.Scan(func(l *lane) bool {
-					lanes = append(lanes, l)
+				n.lanes.Scan(func(l listing) bool {
+					lanes = append(lanes, l.lane)
 					return true
 				})
 			}

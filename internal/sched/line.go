@@ -19,7 +19,7 @@ type line struct {
 	// points is the part of the score that its jobs share.
 	points float64
 	// lanes holds those that are listed, in order; size counts them all.
-	lanes *btree.BTreeG[*lane]
+	lanes *btree.BTreeG[listing]
 	size  int
 
 	// inLine says that it is among its queue's lines, under top.
@@ -38,6 +38,16 @@ type line struct {
 	siftedAt float64
 }
 
+// listing is a lane as its line keeps it, with what it takes to pass over many
+// without visiting them.
+type listing struct {
+	lane     *lane
+	class    *class
+	shortest int64
+}
+
+func (l *lane) listing() listing { return listing{l, l.class, l.shortest()} }
+
 func (s *Scheduler) lineFor(q *queue, a *account, fixed bool) *line {
 	for _, n := range a.lines {
 		if n.queue == q && n.fixed == fixed {
@@ -45,7 +55,7 @@ func (s *Scheduler) lineFor(q *queue, a *account, fixed bool) *line {
 		}
 	}
 	n := &line{queue: q, account: a, fixed: fixed, least: make([]float64, len(a.gauges)), loose: true}
-	n.lanes = newTree(func(a, b *lane) bool { return a.key.before(b.key) })
+	n.lanes = newTree(func(a, b listing) bool { return a.lane.key.before(b.lane.key) })
 	n.points, a.lines = s.linePoints(n), append(a.lines, n)
 	q.mostPoints = max(q.mostPoints, n.points)
 	return n
@@ -53,16 +63,16 @@ func (s *Scheduler) lineFor(q *queue, a *account, fixed bool) *line {
 
 // relist brings the line's place in its queue up to date.
 func (n *line) relist() {
-	l, ok := n.lanes.Min()
+	first, ok := n.lanes.Min()
 	inLine := ok && n.sleepsOn == nil
-	if n.inLine && inLine && n.top == l.rank() {
+	if n.inLine && inLine && n.top == first.lane.rank() {
 		return
 	}
 	if n.inLine {
 		n.queue.lines.Delete(n)
 	}
 	if n.inLine = inLine; inLine {
-		n.top = l.rank()
+		n.top = first.lane.rank()
 		n.queue.lines.Set(n)
 	}
 }
@@ -161,9 +171,12 @@ func (n *line) sift() {
 	}
 	n.classes, n.siftedAt = classSet{}, sum
 	holding := make([]bool, len(a.gauges))
-	n.lanes.Scan(func(l *lane) bool {
+	n.lanes.Scan(func(l listing) bool {
+		if n.classes.has(l.class) {
+			return true
+		}
 		for i, g := range a.gauges {
-			if r := &a.rules.Running[i]; g.Holders <= crowd && !r.Allows(g.Used, r.Take(l.class.demand, l.shortest())) {
+			if r := &a.rules.Running[i]; g.Holders <= crowd && !r.Allows(g.Used, r.Take(l.class.demand, l.shortest)) {
 				holding[i] = true
 				return true
 			}
@@ -182,7 +195,7 @@ func (n *line) tighten() {
 	for i := range n.least {
 		n.least[i] = math.Inf(1)
 	}
-	n.lanes.Scan(func(l *lane) bool {
+	n.lanes.Scan(func(l listing) bool {
 		n.lower(l)
 		return true
 	})
@@ -190,9 +203,9 @@ func (n *line) tighten() {
 }
 
 // lower makes least cover a lane, and reports whether it did not before.
-func (n *line) lower(l *lane) (lowered bool) {
+func (n *line) lower(l listing) (lowered bool) {
 	for i := range n.least {
-		if take := n.account.rules.Running[i].Take(l.class.demand, l.shortest()); take < n.least[i] {
+		if take := n.account.rules.Running[i].Take(l.class.demand, l.shortest); take < n.least[i] {
 			n.least[i], lowered = take, true
 		}
 	}
@@ -326,16 +339,16 @@ func (l *lane) refresh() {
 		return
 	}
 	if l.listed {
-		n.lanes.Delete(l)
+		n.lanes.Delete(l.listing())
 		c.unlist(l)
 	}
 	if l.key, l.need = key, need; listed {
-		n.lanes.Set(l)
+		n.lanes.Set(l.listing())
 		c.list(l)
 	}
 	if n.classes.add(c); !listed {
 		n.loose = true
-	} else if !l.listed && n.lower(l) {
+	} else if !l.listed && n.lower(l.listing()) {
 		n.sleepsOn = nil
 	}
 	l.listed = listed
