@@ -110,7 +110,7 @@ func (c *Controller) ListPriorities(_ context.Context, caller cluster.Caller, re
 			page, size = &api.PriorityPage{}, 0
 		}
 		shown := &shownJob{}
-		size += shown.set(view.View, j, nil)
+		size += shown.set(view, j, nil)
 		page.Jobs = append(page.Jobs, &api.JobPriority{Job: &shown.job, Factors: factors})
 	}
 	return send(page)
