@@ -130,11 +130,11 @@ func (w *world) request() (cluster.Caller, *api.SubmitRequest) {
 	spec := &job.Spec{
 		Name: script, Shape: shape, TimeLimit: []int64{2, 4, 8, 12, 24, 48}[habit.IntN(6)] * timespec.Hour,
 		Launch: &job.Launch{
-			Script: scriptDigest[:], Environment: environmentDigest[:], Command: folder + "/" + script, Arguments: []string{argument},
+			Script: scriptDigest[:], Environment: environmentDigest[:], Command: folder + "/" + script,
 			WorkDir: folder, SubmitDir: folder, SubmitHost: "login1", Umask: 0o22,
 			Limits: []*job.Limit{{Resource: 3, Soft: 8 << 20}, {Resource: 4}, {Resource: 7, Soft: 1024}},
 		},
-		Details: &job.Details{SubmitLine: "sbatch " + script + " " + argument},
+		Arguments: []string{argument}, SubmitLine: "sbatch " + script + " " + argument,
 	}
 	sent, err := (&api.SubmitRequest{Spec: spec}).MarshalVT()
 	received := &api.SubmitRequest{}

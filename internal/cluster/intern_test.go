@@ -29,8 +29,8 @@ func TestInternedSpecsKeepTheirValues(t *testing.T) {
 		for id := range rapid.Uint64Range(1, 30).Draw(t, "specs") {
 			spec := &job.Spec{
 				Id: id, Name: word.Draw(t, "name"), Partitions: words.Draw(t, "partitions"), Shape: &job.Shape{Constraint: word.Draw(t, "constraint")},
-				Launch:  &job.Launch{WorkDir: word.Draw(t, "folder"), Arguments: words.Draw(t, "arguments")},
-				Details: &job.Details{Comment: word.Draw(t, "comment"), SubmitLine: word.Draw(t, "line")},
+				Launch: &job.Launch{WorkDir: word.Draw(t, "folder")}, Arguments: words.Draw(t, "arguments"),
+				Details: &job.Details{Comment: word.Draw(t, "comment")}, SubmitLine: word.Draw(t, "line"),
 			}
 			sent, got = append(sent, spec), append(got, decode(t, &in, spec))
 		}
@@ -46,21 +46,21 @@ func TestLikeSpecsShareTheirParts(t *testing.T) {
 	var in Interner
 	spec := func(id uint64, name, argument string) *job.Spec {
 		return decode(t, &in, &job.Spec{
-			Id: id, Name: name, Shape: &job.Shape{Tasks: 2}, Launch: &job.Launch{Script: []byte("digest"), Arguments: []string{argument}},
-			Details: &job.Details{Requeue: new(true), SubmitLine: "sbatch " + argument},
+			Id: id, Name: name, Shape: &job.Shape{Tasks: 2}, Launch: &job.Launch{Script: []byte("digest")}, Arguments: []string{argument},
+			Details: &job.Details{Requeue: new(true)}, SubmitLine: "sbatch " + argument,
 		})
 	}
 	a, b, c := spec(1, "a", "x"), spec(2, "b", "x"), spec(3, "c", "y")
 	if a.Shape != b.Shape || a.Launch != b.Launch || a.Details != b.Details {
 		t.Error("jobs that differ in name alone have parts of their own")
 	}
-	if a.Shape != c.Shape || &a.Launch.Script[0] != &c.Launch.Script[0] || a.Details.Requeue != c.Details.Requeue {
-		t.Error("jobs that differ in an argument share nothing")
+	if a.Shape != c.Shape || a.Launch != c.Launch || a.Details != c.Details {
+		t.Error("jobs that differ in an argument have parts of their own")
 	}
 }
 
 func FuzzInterner(f *testing.F) {
-	record, _ := (&job.Spec{Id: 1, Name: "a", Launch: &job.Launch{Arguments: []string{"x"}}, Details: &job.Details{}}).MarshalVT()
+	record, _ := (&job.Spec{Id: 1, Name: "a", Launch: &job.Launch{Command: "x"}, Details: &job.Details{}}).MarshalVT()
 	f.Add(record)
 	f.Fuzz(func(t *testing.T, record []byte) {
 		var in Interner

@@ -163,7 +163,7 @@ func checkText(spec *job.Spec) error {
 			return refusal.New(refusal.Code_Invalid, "the job's %s holds a zero byte", field.name)
 		}
 	}
-	if slices.ContainsFunc(launch.Arguments, hasZero) {
+	if slices.ContainsFunc(spec.Arguments, hasZero) {
 		return refusal.New(refusal.Code_Invalid, "an argument of the job holds a zero byte")
 	}
 	return nil

@@ -140,7 +140,7 @@ func (c *Cluster) revise(caller Caller, j *job.Job, u *api.JobUpdate) (*job.Spec
 	if err := cmp.Or(merge(spec.Shape, u.Shape), merge(spec.Details, u.Details), merge(spec.Launch, launch)); err != nil {
 		return nil, err
 	}
-	spec.Details.Group, spec.Details.SubmitLine = j.Spec.Details.Group, j.Spec.Details.SubmitLine
+	spec.Details.Group = j.Spec.Details.Group
 
 	if err := checkPrivileges(caller, j.Spec, spec); err != nil {
 		return nil, err

@@ -93,15 +93,19 @@ func (s *shownJob) set(view *cluster.View, j *job.Job, parts *api.Parts) (size i
 	if parts.GetLaunch() {
 		s.launch = *j.Spec.Launch
 		s.spec.Launch, s.launch.Script, s.launch.Environment = &s.launch, nil, nil
+	} else {
+		s.spec.Arguments = nil
 	}
 	if !parts.GetShape() {
 		s.spec.Shape = nil
 	}
 	if !parts.GetDetails() {
-		s.spec.Details = nil
+		s.spec.Details, s.spec.SubmitLine = nil, ""
 	}
-	return s.spec.Launch.SizeVT() + s.spec.Shape.SizeVT() + s.spec.Details.SizeVT() +
-		j.Allocation.SizeVT() + j.WaitingTasks.SizeVT() + j.Dependencies.SizeVT()
+	if parts.SizeVT() > 0 {
+		size = s.spec.SizeVT()
+	}
+	return size + j.Allocation.SizeVT() + j.WaitingTasks.SizeVT() + j.Dependencies.SizeVT()
 }
 
 // jobs yields what a listing selects from the queue and the history, in order.

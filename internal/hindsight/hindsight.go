@@ -29,7 +29,7 @@ func Findings(j *job.Job, now int64) []string {
 		return findings
 	}
 	if m.elapsed > 0 {
-		findings = append(findings, fmt.Sprintf("it kept %.1f of its %d CPUs busy, on average", m.busyCPUs(), m.held.Cpus))
+		findings = append(findings, fmt.Sprintf("it kept %.1f CPUs busy, on average, of the %d that it had", m.busyCPUs(), m.held.Cpus))
 	}
 	if m.peak > 0 {
 		findings = append(findings, fmt.Sprintf("its memory peaked at %s of the %s that it had on a node", resource.FormatBytes(m.peak), resource.FormatMemory(m.memory)))

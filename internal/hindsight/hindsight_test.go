@@ -21,7 +21,7 @@ func TestEndedJobs(t *testing.T) {
 		{"well sized", func(*job.Job) {}, "peaked at 12G of the 16G", ""},
 		{"far too large", func(j *job.Job) {
 			j.Allocation.TimeLimit, j.Result.Usage = 8*hour, &job.Usage{UserMicros: hour * 1e6, PeakBytes: 2 * gib}
-		}, "kept 1.0 of its 8 CPUs busy", "--time=01:30:00 --mem=3G --cpus-per-task=1"},
+		}, "kept 1.0 CPUs busy, on average, of the 8", "--time=01:30:00 --mem=3G --cpus-per-task=1"},
 		{"tasks never started", func(j *job.Job) {
 			j.Allocation.Shares[0].Tasks, j.Result.Usage.UserMicros = 8, hour*1e6
 		}, "completed after 1:00:00 on n1", "--nodes=1 --ntasks=1"},

@@ -336,6 +336,11 @@ type Spec struct {
 	Details    *Details `protobuf:"bytes,14,opt,name=details,proto3" json:"details,omitempty"`
 	Array      *Array   `protobuf:"bytes,15,opt,name=array,proto3" json:"array,omitempty"`
 	Kind       Kind     `protobuf:"varint,16,opt,name=kind,proto3" json:"kind,omitempty"`
+	// These two differ between jobs that are otherwise alike, and stand here so
+	// that such jobs can share the rest. Listings send the script's arguments with
+	// the launch, and the command line that submitted the job with the details.
+	Arguments  []string `protobuf:"bytes,18,rep,name=arguments,proto3" json:"arguments,omitempty"`
+	SubmitLine string   `protobuf:"bytes,19,opt,name=submit_line,json=submitLine,proto3" json:"submitLine,omitempty"`
 	// Set by an administrator, in place of the one that the policy works out.
 	Priority uint32 `protobuf:"varint,17,opt,name=priority,proto3" json:"priority,omitempty"`
 }
@@ -456,6 +461,20 @@ func (x *Spec) GetKind() Kind {
 		return x.Kind
 	}
 	return Kind_BATCH
+}
+
+func (x *Spec) GetArguments() []string {
+	if x != nil {
+		return x.Arguments
+	}
+	return nil
+}
+
+func (x *Spec) GetSubmitLine() string {
+	if x != nil {
+		return x.SubmitLine
+	}
+	return ""
 }
 
 func (x *Spec) GetPriority() uint32 {
@@ -817,8 +836,7 @@ type Launch struct {
 	// Add the user's login environment beneath the stored one.
 	LoginEnvironment bool `protobuf:"varint,3,opt,name=login_environment,json=loginEnvironment,proto3" json:"loginEnvironment,omitempty"`
 	// The script's path at submission; empty when it came from no file.
-	Command   string   `protobuf:"bytes,4,opt,name=command,proto3" json:"command,omitempty"`
-	Arguments []string `protobuf:"bytes,5,rep,name=arguments,proto3" json:"arguments,omitempty"`
+	Command string `protobuf:"bytes,4,opt,name=command,proto3" json:"command,omitempty"`
 	// Absolute.
 	WorkDir    string `protobuf:"bytes,6,opt,name=work_dir,json=workDir,proto3" json:"workDir,omitempty"`
 	SubmitDir  string `protobuf:"bytes,7,opt,name=submit_dir,json=submitDir,proto3" json:"submitDir,omitempty"`
@@ -866,13 +884,6 @@ func (x *Launch) GetCommand() string {
 		return x.Command
 	}
 	return ""
-}
-
-func (x *Launch) GetArguments() []string {
-	if x != nil {
-		return x.Arguments
-	}
-	return nil
 }
 
 func (x *Launch) GetWorkDir() string {
@@ -1015,8 +1026,6 @@ type Details struct {
 	AdminComment  string `protobuf:"bytes,3,opt,name=admin_comment,json=adminComment,proto3" json:"adminComment,omitempty"`
 	Wckey         string `protobuf:"bytes,4,opt,name=wckey,proto3" json:"wckey,omitempty"`
 	Extra         string `protobuf:"bytes,5,opt,name=extra,proto3" json:"extra,omitempty"`
-	// The command line that submitted the job.
-	SubmitLine string `protobuf:"bytes,6,opt,name=submit_line,json=submitLine,proto3" json:"submitLine,omitempty"`
 	// The controller fills in the site's default.
 	Requeue *bool `protobuf:"varint,7,opt,name=requeue,proto3,oneof" json:"requeue,omitempty"`
 	// Cancel the job once its dependencies can never be met.
@@ -1064,13 +1073,6 @@ func (x *Details) GetWckey() string {
 func (x *Details) GetExtra() string {
 	if x != nil {
 		return x.Extra
-	}
-	return ""
-}
-
-func (x *Details) GetSubmitLine() string {
-	if x != nil {
-		return x.SubmitLine
 	}
 	return ""
 }
@@ -1319,9 +1321,13 @@ func (m *Spec) CloneVT() *Spec {
 	r.Details = m.Details.CloneVT()
 	r.Array = m.Array.CloneVT()
 	r.Kind = m.Kind
+	r.SubmitLine = m.SubmitLine
 	r.Priority = m.Priority
 	if rhs := m.Partitions; rhs != nil {
 		r.Partitions = slices.Clone(rhs)
+	}
+	if rhs := m.Arguments; rhs != nil {
+		r.Arguments = slices.Clone(rhs)
 	}
 	if len(m.unknownFields) > 0 {
 		r.unknownFields = slices.Clone(m.unknownFields)
@@ -1442,9 +1448,6 @@ func (m *Launch) CloneVT() *Launch {
 	if rhs := m.Environment; rhs != nil {
 		r.Environment = slices.Clone(rhs)
 	}
-	if rhs := m.Arguments; rhs != nil {
-		r.Arguments = slices.Clone(rhs)
-	}
 	if rhs := m.Limits; rhs != nil {
 		r.Limits = make([]*Limit, len(rhs))
 		for k, v := range rhs {
@@ -1506,7 +1509,6 @@ func (m *Details) CloneVT() *Details {
 	r.AdminComment = m.AdminComment
 	r.Wckey = m.Wckey
 	r.Extra = m.Extra
-	r.SubmitLine = m.SubmitLine
 	r.KillOnInvalidDependency = m.KillOnInvalidDependency
 	r.Deadline = m.Deadline
 	r.MailUser = m.MailUser
@@ -1692,6 +1694,18 @@ func (this *Spec) EqualVT(that *Spec) bool {
 		return false
 	}
 	if this.Priority != that.Priority {
+		return false
+	}
+	if len(this.Arguments) != len(that.Arguments) {
+		return false
+	}
+	for i, vx := range this.Arguments {
+		vy := that.Arguments[i]
+		if vx != vy {
+			return false
+		}
+	}
+	if this.SubmitLine != that.SubmitLine {
 		return false
 	}
 	return string(this.unknownFields) == string(that.unknownFields)
@@ -1895,15 +1909,6 @@ func (this *Launch) EqualVT(that *Launch) bool {
 	if this.Command != that.Command {
 		return false
 	}
-	if len(this.Arguments) != len(that.Arguments) {
-		return false
-	}
-	for i, vx := range this.Arguments {
-		vy := that.Arguments[i]
-		if vx != vy {
-			return false
-		}
-	}
 	if this.WorkDir != that.WorkDir {
 		return false
 	}
@@ -2024,9 +2029,6 @@ func (this *Details) EqualVT(that *Details) bool {
 		return false
 	}
 	if this.Extra != that.Extra {
-		return false
-	}
-	if this.SubmitLine != that.SubmitLine {
 		return false
 	}
 	if p, q := this.Requeue, that.Requeue; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
@@ -2550,6 +2552,16 @@ func (x *Spec) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("priority")
 		s.WriteUint32(x.Priority)
 	}
+	if len(x.Arguments) > 0 || s.HasField("arguments") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("arguments")
+		s.WriteStringArray(x.Arguments)
+	}
+	if x.SubmitLine != "" || s.HasField("submitLine") {
+		s.WriteMoreIf(&wroteField)
+		s.WriteObjectField("submitLine")
+		s.WriteString(x.SubmitLine)
+	}
 	s.WriteObjectEnd()
 }
 
@@ -2642,6 +2654,16 @@ func (x *Spec) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "priority":
 			s.AddField("priority")
 			x.Priority = s.ReadUint32()
+		case "arguments":
+			s.AddField("arguments")
+			if s.ReadNil() {
+				x.Arguments = nil
+				return
+			}
+			x.Arguments = s.ReadStringArray()
+		case "submit_line", "submitLine":
+			s.AddField("submit_line")
+			x.SubmitLine = s.ReadString()
 		}
 	})
 }
@@ -3098,11 +3120,6 @@ func (x *Launch) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("command")
 		s.WriteString(x.Command)
 	}
-	if len(x.Arguments) > 0 || s.HasField("arguments") {
-		s.WriteMoreIf(&wroteField)
-		s.WriteObjectField("arguments")
-		s.WriteStringArray(x.Arguments)
-	}
 	if x.WorkDir != "" || s.HasField("workDir") {
 		s.WriteMoreIf(&wroteField)
 		s.WriteObjectField("workDir")
@@ -3188,13 +3205,6 @@ func (x *Launch) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "command":
 			s.AddField("command")
 			x.Command = s.ReadString()
-		case "arguments":
-			s.AddField("arguments")
-			if s.ReadNil() {
-				x.Arguments = nil
-				return
-			}
-			x.Arguments = s.ReadStringArray()
 		case "work_dir", "workDir":
 			s.AddField("work_dir")
 			x.WorkDir = s.ReadString()
@@ -3394,11 +3404,6 @@ func (x *Details) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("extra")
 		s.WriteString(x.Extra)
 	}
-	if x.SubmitLine != "" || s.HasField("submitLine") {
-		s.WriteMoreIf(&wroteField)
-		s.WriteObjectField("submitLine")
-		s.WriteString(x.SubmitLine)
-	}
 	if x.Requeue != nil {
 		s.WriteMoreIf(&wroteField)
 		s.WriteObjectField("requeue")
@@ -3462,9 +3467,6 @@ func (x *Details) UnmarshalProtoJSON(s *json.UnmarshalState) {
 		case "extra":
 			s.AddField("extra")
 			x.Extra = s.ReadString()
-		case "submit_line", "submitLine":
-			s.AddField("submit_line")
-			x.SubmitLine = s.ReadString()
 		case "requeue":
 			s.AddField("requeue")
 			if s.ReadNil() {
@@ -3916,6 +3918,26 @@ func (m *Spec) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if len(m.SubmitLine) > 0 {
+		i -= len(m.SubmitLine)
+		copy(dAtA[i:], m.SubmitLine)
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.SubmitLine)))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x9a
+	}
+	if len(m.Arguments) > 0 {
+		for iNdEx := len(m.Arguments) - 1; iNdEx >= 0; iNdEx-- {
+			i -= len(m.Arguments[iNdEx])
+			copy(dAtA[i:], m.Arguments[iNdEx])
+			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Arguments[iNdEx])))
+			i--
+			dAtA[i] = 0x1
+			i--
+			dAtA[i] = 0x92
+		}
 	}
 	if m.Priority != 0 {
 		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Priority))
@@ -4502,15 +4524,6 @@ func (m *Launch) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0x32
 	}
-	if len(m.Arguments) > 0 {
-		for iNdEx := len(m.Arguments) - 1; iNdEx >= 0; iNdEx-- {
-			i -= len(m.Arguments[iNdEx])
-			copy(dAtA[i:], m.Arguments[iNdEx])
-			i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.Arguments[iNdEx])))
-			i--
-			dAtA[i] = 0x2a
-		}
-	}
 	if len(m.Command) > 0 {
 		i -= len(m.Command)
 		copy(dAtA[i:], m.Command)
@@ -4718,13 +4731,6 @@ func (m *Details) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		}
 		i--
 		dAtA[i] = 0x38
-	}
-	if len(m.SubmitLine) > 0 {
-		i -= len(m.SubmitLine)
-		copy(dAtA[i:], m.SubmitLine)
-		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(len(m.SubmitLine)))
-		i--
-		dAtA[i] = 0x32
 	}
 	if len(m.Extra) > 0 {
 		i -= len(m.Extra)
@@ -5102,6 +5108,16 @@ func (m *Spec) SizeVT() (n int) {
 	if m.Priority != 0 {
 		n += 2 + protobuf_go_lite.SizeOfVarint(uint64(m.Priority))
 	}
+	if len(m.Arguments) > 0 {
+		for _, s := range m.Arguments {
+			l = len(s)
+			n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+		}
+	}
+	l = len(m.SubmitLine)
+	if l > 0 {
+		n += 2 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -5278,12 +5294,6 @@ func (m *Launch) SizeVT() (n int) {
 	if l > 0 {
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
-	if len(m.Arguments) > 0 {
-		for _, s := range m.Arguments {
-			l = len(s)
-			n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
-		}
-	}
 	l = len(m.WorkDir)
 	if l > 0 {
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
@@ -5386,10 +5396,6 @@ func (m *Details) SizeVT() (n int) {
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
 	l = len(m.Extra)
-	if l > 0 {
-		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
-	}
-	l = len(m.SubmitLine)
 	if l > 0 {
 		n += 1 + l + protobuf_go_lite.SizeOfVarint(uint64(l))
 	}
@@ -5856,6 +5862,50 @@ func (m *Spec) UnmarshalVT(dAtA []byte) error {
 			if err != nil {
 				return err
 			}
+		case 18:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Arguments", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Arguments = append(m.Arguments, string(dAtA[iNdEx:postIndex]))
+			iNdEx = postIndex
+		case 19:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field SubmitLine", wireType)
+			}
+			var stringLen uint64
+			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
+			if err != nil {
+				return err
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protobuf_go_lite.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.SubmitLine = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protobuf_go_lite.Skip(dAtA[iNdEx:])
@@ -6564,28 +6614,6 @@ func (m *Launch) UnmarshalVT(dAtA []byte) error {
 			}
 			m.Command = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
-		case 5:
-			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field Arguments", wireType)
-			}
-			var stringLen uint64
-			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
-			if err != nil {
-				return err
-			}
-			intStringLen := int(stringLen)
-			if intStringLen < 0 {
-				return protobuf_go_lite.ErrInvalidLength
-			}
-			postIndex := iNdEx + intStringLen
-			if postIndex < 0 {
-				return protobuf_go_lite.ErrInvalidLength
-			}
-			if postIndex > l {
-				return io.ErrUnexpectedEOF
-			}
-			m.Arguments = append(m.Arguments, string(dAtA[iNdEx:postIndex]))
-			iNdEx = postIndex
 		case 6:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field WorkDir", wireType)
@@ -7074,28 +7102,6 @@ func (m *Details) UnmarshalVT(dAtA []byte) error {
 				return io.ErrUnexpectedEOF
 			}
 			m.Extra = string(dAtA[iNdEx:postIndex])
-			iNdEx = postIndex
-		case 6:
-			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field SubmitLine", wireType)
-			}
-			var stringLen uint64
-			stringLen, iNdEx, err = protobuf_go_lite.DecodeVarint(dAtA, iNdEx)
-			if err != nil {
-				return err
-			}
-			intStringLen := int(stringLen)
-			if intStringLen < 0 {
-				return protobuf_go_lite.ErrInvalidLength
-			}
-			postIndex := iNdEx + intStringLen
-			if postIndex < 0 {
-				return protobuf_go_lite.ErrInvalidLength
-			}
-			if postIndex > l {
-				return io.ErrUnexpectedEOF
-			}
-			m.SubmitLine = string(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		case 7:
 			if wireType != 0 {

@@ -76,7 +76,7 @@ func (s *shepherd) start(r *run) {
 		return // stopped meanwhile
 	}
 	if err == nil {
-		argv := append([]string{s.script.path}, r.Job.Spec.Launch.Arguments...)
+		argv := append([]string{s.script.path}, r.Job.Spec.Arguments...)
 		env := r.Grant.GetGpus().Environment(jobenv.Batch(r.Job, s.place(r, tempDir), environment), r.share().Gpus)
 		err = s.limits.with(r.Job.Spec.Launch.Limits, func() (err error) {
 			if r.pid, err = r.spawn(child{program: argv[0], argv: argv, env: env, files: files[:], pidfd: &r.pidfd}); err != nil {

@@ -101,7 +101,7 @@ func TestOversizedRequestsAreRefusedByName(t *testing.T) {
 		"script":      func(r *api.SubmitRequest) { r.Script = append(r.Script, make([]byte, job.MaxScriptBytes)...) },
 		"environment": func(r *api.SubmitRequest) { r.Environment = make([]byte, job.MaxEnvironmentBytes+1) },
 		"name":        func(r *api.SubmitRequest) { r.Spec.Name = strings.Repeat("x", job.MaxTextBytes+1) },
-		"arguments":   func(r *api.SubmitRequest) { r.Spec.Launch.Arguments = []string{strings.Repeat("x", job.MaxSpecBytes)} },
+		"arguments":   func(r *api.SubmitRequest) { r.Spec.Arguments = []string{strings.Repeat("x", job.MaxSpecBytes)} },
 		"index":       func(r *api.SubmitRequest) { r.Tasks = job.Index(2_000_000) },
 		"message":     func(r *api.SubmitRequest) { r.Script = make([]byte, 17<<20) },
 	} {

@@ -196,7 +196,7 @@ func (c *console) explainRun(jobs []*job.Job) {
 	if j.ArrayId != 0 || j.Result.GetExitCode() == 0 || j.Explanation() != "" {
 		c.explainFailures(jobs)
 	}
-	if command := j.Spec.Launch.Arguments[0]; j.Result.GetExitCode() == notFound && strings.Contains(command, " ") {
+	if command := j.Spec.Arguments[0]; j.Result.GetExitCode() == notFound && strings.Contains(command, " ") {
 		c.say(faint, "no shell reads the command; for one that needs a shell, use: quad run -- sh -c '...'")
 	}
 }

@@ -173,7 +173,7 @@ func TestRunDetachedSubmitsWhatWasAsked(t *testing.T) {
 	}
 	q := s.submission.Load()
 	spec, shape := q.Spec, q.Spec.Shape
-	if !slices.Equal(spec.Launch.Arguments, command) || spec.Name != "fit" || spec.Launch.Stdout != "quad-%A_%a.out" ||
+	if !slices.Equal(spec.Arguments, command) || spec.Name != "fit" || spec.Launch.Stdout != "quad-%A_%a.out" ||
 		shape.CpusPerTask != 4 || shape.Memory != 2048 || shape.GpusPerNode != 2 || shape.GpuType != "a100" ||
 		spec.TimeLimit != 2*timespec.Hour || spec.Partitions[0] != "gpu" || q.Tasks.Len() != 9 || spec.Array.Throttle != 3 {
 		t.Errorf("submitted %v", q)

@@ -88,8 +88,8 @@ func newSubmission(p *cli.Process, command *cobra.Command, f *runFlags, args []s
 		return nil, err
 	}
 	r.Spec.Name = cmp.Or(r.Spec.Name, filepath.Base(args[0]))
-	r.Launch.Arguments, r.Launch.Stdout, r.Launch.Stderr = args, f.output, f.errors
-	r.Details.SubmitLine = submit.Line(p)
+	r.Spec.Arguments, r.Launch.Stdout, r.Launch.Stderr = args, f.output, f.errors
+	r.Spec.SubmitLine = submit.Line(p)
 	r.Submit.Script = []byte(script)
 	r.Submit.Environment, err = submit.Environment(p.Env, r.Variables...)
 	return r.Submit, err

@@ -156,7 +156,7 @@ func NewJobJSON(j *job.Job, cluster string, now int64) JobJSON {
 		StandardInput: j.Stdin(), StandardOutput: j.Stdout(), StandardError: j.Stderr(),
 		StdinExpanded: j.Stdin(), StdoutExpanded: j.Stdout(), StderrExpanded: j.Stderr(),
 		Comment: details.GetComment(), AdminComment: details.GetAdminComment(), Extra: details.GetExtra(), WCKey: details.GetWckey(),
-		SubmitLine: details.GetSubmitLine(), Requeue: details.GetRequeue(),
+		SubmitLine: j.Spec.SubmitLine, Requeue: details.GetRequeue(),
 		MailType: MailEvents(details), MailUser: cmp.Or(details.GetMailUser(), spec.User),
 	}
 	if j.IsTask() {

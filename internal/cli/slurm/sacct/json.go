@@ -189,7 +189,7 @@ func (r *row) jobJSON() *jobJSON {
 		QOS: spec.Qos, QOSRequested: spec.Qos, Restarts: j.Attempt,
 		Stdin: launch.Stdin, Stdout: launch.Stdout, Stderr: launch.Stderr,
 		StdinExpanded: j.Stdin(), StdoutExpanded: j.Stdout(), StderrExpanded: j.Stderr(),
-		Steps: []stepJSON{}, SubmitLine: details.GetSubmitLine(), User: spec.User, WorkingDirectory: launch.WorkDir,
+		Steps: []stepJSON{}, SubmitLine: spec.SubmitLine, User: spec.User, WorkingDirectory: launch.WorkDir,
 	}
 	out.Array.JobID, out.Array.Limits.Max.Running.Tasks = j.ArrayId, spec.Array.GetThrottle()
 	if j.IsTask() {

@@ -108,7 +108,7 @@ func (r *row) canceller() *uint32 {
 
 func (r *row) submitLine() string {
 	if r.isJob() {
-		return r.job.Spec.Details.GetSubmitLine()
+		return r.job.Spec.SubmitLine
 	}
 	return r.step.Record.GetSubmitLine()
 }

@@ -125,7 +125,7 @@ func prepare(p *cli.Process) (*settings, []string, error) {
 	default:
 		command = []string{cmp.Or(p.Getenv("SHELL"), "/bin/sh")}
 	}
-	s.Spec.Name, s.Details.SubmitLine = cmp.Or(s.Spec.Name, name), submit.Line(p)
+	s.Spec.Name, s.Spec.SubmitLine = cmp.Or(s.Spec.Name, name), submit.Line(p)
 	if err := submit.Capture(p, s.Launch, 0); err != nil {
 		return nil, nil, err
 	}

@@ -97,10 +97,10 @@ func (s *settings) complete(p *cli.Process, script *script, operands []string) (
 		return err
 	}
 	if script.path != "" {
-		s.Launch.Command, s.Launch.Arguments = submit.Absolute(s.Launch.SubmitDir, script.path), operands[1:]
+		s.Launch.Command, s.Spec.Arguments = submit.Absolute(s.Launch.SubmitDir, script.path), operands[1:]
 	}
 	s.Spec.Name = cmp.Or(s.Spec.Name, script.jobName)
-	s.Details.SubmitLine = submit.Line(p)
+	s.Spec.SubmitLine = submit.Line(p)
 	s.Launch.LoginEnvironment = s.Launch.LoginEnvironment || s.export.Login
 	s.Submit.Script = script.text
 	if size := s.Spec.SizeVT(); size > job.MaxSpecBytes {

@@ -127,7 +127,7 @@ func TestScriptsAreFoundAndNamed(t *testing.T) {
 			t.Fatal(result.Stderr)
 		}
 		l := c.got.Spec.Launch
-		if got := strings.ReplaceAll(fmt.Sprintf("%s|%s|%v|%s", c.got.Spec.Name, l.Command, l.Arguments, l.WorkDir), l.SubmitDir, ""); got != want {
+		if got := strings.ReplaceAll(fmt.Sprintf("%s|%s|%v|%s", c.got.Spec.Name, l.Command, c.got.Spec.Arguments, l.WorkDir), l.SubmitDir, ""); got != want {
 			t.Errorf("%q gives %q; want %q", args, got, want)
 		}
 	}

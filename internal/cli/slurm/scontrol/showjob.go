@@ -132,7 +132,7 @@ func (r *record) addShares(j *job.Job) {
 func (r *record) addScript(j *job.Job) {
 	shape, launch, details := j.Spec.Shape, j.Spec.Launch, j.Spec.Details
 	r.add("Command=%s", slurm.OrNull(launch.Command))
-	r.addIfSet("SubmitLine", details.GetSubmitLine())
+	r.addIfSet("SubmitLine", j.Spec.SubmitLine)
 	r.add("WorkDir=%s", launch.WorkDir)
 	r.addIfSet("AdminComment", details.GetAdminComment())
 	r.addIfSet("SystemComment", j.Explanation())

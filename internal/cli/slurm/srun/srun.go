@@ -148,7 +148,7 @@ func (in *invocation) prepare() (err error) {
 		return err
 	}
 	in.Spec.Kind, in.Spec.Name = job.Kind_TETHERED, cmp.Or(in.Spec.Name, filepath.Base(in.command[0]))
-	in.Launch.Command, in.Details.SubmitLine = in.command[0], submit.Line(in.Process)
+	in.Launch.Command, in.Spec.SubmitLine = in.command[0], submit.Line(in.Process)
 	inherited, overrides := in.export.Select(in.Process)
 	pack := submit.Environment
 	if in.within != nil {
