@@ -28,14 +28,17 @@ type Meter struct {
 	ledger *fairshare.Ledger
 	gauges map[string]*Gauge
 	// readings is Used by name, but for the gauges in unread.
-	readings btree.Map[string, float64]
+	readings *btree.Map[string, float64]
 	unread   []*Gauge
 	last     Readings
 }
 
+// readingsDegree keeps nodes small, as each change after a snapshot copies a path of them.
+const readingsDegree = 4
+
 // NewMeter returns a meter that takes past usage from a ledger.
 func NewMeter(ledger *fairshare.Ledger) *Meter {
-	return &Meter{ledger: ledger, gauges: map[string]*Gauge{}}
+	return &Meter{ledger: ledger, gauges: map[string]*Gauge{}, readings: btree.NewMap[string, float64](readingsDegree)}
 }
 
 // Bind returns the gauge for each of a holder's rules on running jobs.
