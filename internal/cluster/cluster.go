@@ -172,8 +172,11 @@ func Load(settings *site.Settings, saved Saved, now int64) *Cluster {
 	return c
 }
 
+// treeDegree is small because each commit copies the nodes that it changes.
+const treeDegree = 8
+
 func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
-	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
+	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: treeDegree})
 }
 
 // Advance moves the clock forward, and does what has come due.
