@@ -54,7 +54,7 @@ func (c *Controller) ListJobs(ctx context.Context, caller cluster.Caller, reques
 		shown := copies[len(page.Jobs)]
 		size += shown.set(view.View, j, request.Parts)
 		if request.Parts.GetSteps() {
-			if err := c.addSteps(ctx, &shown.job); err != nil {
+			if err := c.addSteps(ctx, &shown.job, len(request.Filter.GetJobs()) > 0); err != nil {
 				return err
 			}
 			for _, step := range shown.job.Steps {

@@ -158,14 +158,15 @@ func (c *Controller) findStep(ctx context.Context, run *job.Run) (step *job.Step
 	return steps[0], nil
 }
 
-// addSteps fills in the steps, and what is running's use so far, on the caller's own copy of a job.
-func (c *Controller) addSteps(ctx context.Context, j *job.Job) (err error) {
+// addSteps fills in the steps on the caller's own copy of a job. With samples it
+// also asks the loop what the running ones have used so far.
+func (c *Controller) addSteps(ctx context.Context, j *job.Job, samples bool) (err error) {
 	if j.StepCount > 0 {
 		if j.Steps, err = c.Store.Steps(ctx, j.Run(), j.StepCount); err != nil {
 			return err
 		}
 	}
-	if !j.State.Active() {
+	if !samples || !j.State.Active() {
 		return nil
 	}
 	return c.read(func() error { c.core.AddSamples(j); return nil })

@@ -651,7 +651,7 @@ type Job struct {
 	ExpectedNodes string `protobuf:"bytes,24,opt,name=expected_nodes,json=expectedNodes,proto3" json:"expectedNodes,omitempty"`
 	// On request, by rising number. The script is not among them.
 	Steps []*Step `protobuf:"bytes,30,rep,name=steps,proto3" json:"steps,omitempty"`
-	// With the steps: what the script of a running job has used so far.
+	// With the steps of a job named by ID: what its script has used so far.
 	Sample *Usage `protobuf:"bytes,31,opt,name=sample,proto3" json:"sample,omitempty"`
 }
 

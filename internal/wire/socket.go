@@ -17,7 +17,7 @@ const maxSocketPath = 107
 func Dial(path string) (*os.File, error) {
 	return openSocket("connect", path, func(fd int, address syscall.Sockaddr) error {
 		for {
-			if err := syscall.Connect(fd, address); err != syscall.EINTR { //nolint:errorlint // a bare errno
+			if err := syscall.Connect(fd, address); err != syscall.EINTR {
 				return err
 			}
 		}
