@@ -131,7 +131,7 @@ func (w *world) request() (cluster.Caller, *api.SubmitRequest) {
 		Name: script, Shape: shape, TimeLimit: []int64{2, 4, 8, 12, 24, 48}[habit.IntN(6)] * timespec.Hour,
 		Launch: &job.Launch{
 			Script: scriptDigest[:], Environment: environmentDigest[:], Command: folder + "/" + script,
-			WorkDir: folder, SubmitDir: folder, SubmitHost: "login1", Umask: 0o22,
+			WorkDir: folder, SubmitDir: folder, SubmitHost: "login1", Umask: new(uint32(0o022)),
 			Limits: []*job.Limit{{Resource: 3, Soft: 8 << 20}, {Resource: 4}, {Resource: 7, Soft: 1024}},
 		},
 		Arguments: []string{argument}, SubmitLine: "sbatch " + script + " " + argument,

@@ -26,7 +26,7 @@ func TestScriptStartsClean(t *testing.T) {
 	r := newRig(t, false)
 	j := r.job(`echo "$1|$2"; pwd; umask; ulimit -S -n; grep SigIgn /proc/$$/status; echo $(ls /proc/self/fd); cat; echo "$QUAD_HOME" >&2`)
 	how := j.Spec.Launch
-	j.Spec.Arguments, how.Umask, how.Stdin = []string{"a b", ""}, 0o027, "input"
+	j.Spec.Arguments, how.Umask, how.Stdin = []string{"a b", ""}, new(uint32(0o027)), "input"
 	how.Limits = []*job.Limit{{Resource: syscall.RLIMIT_NOFILE, Soft: 200}}
 	check(os.WriteFile(r.path("input"), []byte("given\n"), 0o644))
 	want := strings.Join([]string{"a b|", r.work, "0027", "200", "SigIgn:\t0000000000000000", "0 1 2 3", "given", string(r.home), ""}, "\n")

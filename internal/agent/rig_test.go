@@ -199,7 +199,7 @@ func (r *rig) job(commands string) *job.Job {
 		Id: r.lastID, State: job.State_RUNNING, StartedAt: time.Now().Unix(),
 		Spec: &job.Spec{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid()), User: ownName(), Name: "test", Shape: &job.Shape{}, Launch: &job.Launch{
 			Script: r.blob("#!/bin/sh\n" + commands + "\n"), Environment: r.blob("PATH=/usr/bin:/bin\x00"),
-			WorkDir: r.work, Stdout: "log", Umask: 0o022,
+			WorkDir: r.work, Stdout: "log", Umask: new(uint32(0o022)),
 		}},
 		Allocation: &job.Allocation{Partition: "main", TimeLimit: 3600, Shares: []*job.Share{{Node: nodeName, Cpus: 1, Tasks: 1, Memory: 500}}},
 	}

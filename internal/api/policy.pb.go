@@ -411,7 +411,7 @@ type Explanation struct {
 	Findings []string `protobuf:"bytes,4,rep,name=findings,proto3" json:"findings,omitempty"`
 	// For a job that has ended: what to request next time.
 	NextTime []*Suggestion `protobuf:"bytes,5,rep,name=next_time,json=nextTime,proto3" json:"nextTime,omitempty"`
-	// Set if the job belongs to an array: how all of that stands.
+	// Set if several tasks of an array were asked about: how they stand.
 	Array *job.Progress `protobuf:"bytes,6,opt,name=array,proto3" json:"array,omitempty"`
 }
 

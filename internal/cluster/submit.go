@@ -12,6 +12,9 @@ import (
 	"quad/internal/timespec"
 )
 
+// defaultUmask keeps the files of a job that gives none from being writable by all.
+const defaultUmask = 0o022
+
 // Submit queues a job or an array. The request's spec, whose Launch must already
 // have the digests of the script and environment, becomes the cluster's.
 func (c *Cluster) Submit(caller Caller, request *api.SubmitRequest, past Past) (*api.SubmitReply, error) {
@@ -42,6 +45,7 @@ func (c *Cluster) Consider(caller Caller, request *api.SubmitRequest, past Past)
 	spec.Shape = cmp.Or(spec.Shape, &job.Shape{})
 	spec.Details = cmp.Or(spec.Details, &job.Details{})
 	spec.Details.Group = caller.Group
+	spec.Launch.Umask = cmp.Or(spec.Launch.Umask, new(uint32(defaultUmask)))
 	spec.Details.Requeue = cmp.Or(spec.Details.Requeue, &c.settings.Jobs.Requeue)
 	if spec.Kind != job.Kind_BATCH {
 		if (spec.Kind != job.Kind_TETHERED && spec.Kind != job.Kind_PARKED) || request.Tasks != nil {

@@ -77,7 +77,7 @@ func (c *Controller) mostTelling(ctx context.Context, view *snapshot, caller clu
 	switch {
 	case best == nil:
 		return nil, nil, cluster.UnknownJob(ref)
-	case best.ArrayId == 0:
+	case progress.Total == 1:
 		return best, nil, nil
 	}
 	return best, progress, nil

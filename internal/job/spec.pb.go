@@ -847,9 +847,10 @@ type Launch struct {
 	Stdout   string   `protobuf:"bytes,10,opt,name=stdout,proto3" json:"stdout,omitempty"`
 	Stderr   string   `protobuf:"bytes,11,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	OpenMode OpenMode `protobuf:"varint,12,opt,name=open_mode,json=openMode,proto3" json:"openMode,omitempty"`
-	Umask    uint32   `protobuf:"varint,13,opt,name=umask,proto3" json:"umask,omitempty"`
-	Limits   []*Limit `protobuf:"bytes,14,rep,name=limits,proto3" json:"limits,omitempty"`
-	Warning  *Warning `protobuf:"bytes,15,opt,name=warning,proto3" json:"warning,omitempty"`
+	// 022 unless given.
+	Umask   *uint32  `protobuf:"varint,13,opt,name=umask,proto3,oneof" json:"umask,omitempty"`
+	Limits  []*Limit `protobuf:"bytes,14,rep,name=limits,proto3" json:"limits,omitempty"`
+	Warning *Warning `protobuf:"bytes,15,opt,name=warning,proto3" json:"warning,omitempty"`
 }
 
 func (x *Launch) Reset() {
@@ -936,8 +937,8 @@ func (x *Launch) GetOpenMode() OpenMode {
 }
 
 func (x *Launch) GetUmask() uint32 {
-	if x != nil {
-		return x.Umask
+	if x != nil && x.Umask != nil {
+		return *x.Umask
 	}
 	return 0
 }
@@ -1440,13 +1441,16 @@ func (m *Launch) CloneVT() *Launch {
 	r.Stdout = m.Stdout
 	r.Stderr = m.Stderr
 	r.OpenMode = m.OpenMode
-	r.Umask = m.Umask
 	r.Warning = m.Warning.CloneVT()
 	if rhs := m.Script; rhs != nil {
 		r.Script = slices.Clone(rhs)
 	}
 	if rhs := m.Environment; rhs != nil {
 		r.Environment = slices.Clone(rhs)
+	}
+	if rhs := m.Umask; rhs != nil {
+		tmpVal := *rhs
+		r.Umask = &tmpVal
 	}
 	if rhs := m.Limits; rhs != nil {
 		r.Limits = make([]*Limit, len(rhs))
@@ -1930,7 +1934,7 @@ func (this *Launch) EqualVT(that *Launch) bool {
 	if this.OpenMode != that.OpenMode {
 		return false
 	}
-	if this.Umask != that.Umask {
+	if p, q := this.Umask, that.Umask; (p == nil && q != nil) || (p != nil && (q == nil || *p != *q)) {
 		return false
 	}
 	if len(this.Limits) != len(that.Limits) {
@@ -3155,10 +3159,10 @@ func (x *Launch) MarshalProtoJSON(s *json.MarshalState) {
 		s.WriteObjectField("openMode")
 		x.OpenMode.MarshalProtoJSON(s)
 	}
-	if x.Umask != 0 || s.HasField("umask") {
+	if x.Umask != nil {
 		s.WriteMoreIf(&wroteField)
 		s.WriteObjectField("umask")
-		s.WriteUint32(x.Umask)
+		s.WriteUint32(*x.Umask)
 	}
 	if len(x.Limits) > 0 || s.HasField("limits") {
 		s.WriteMoreIf(&wroteField)
@@ -3228,7 +3232,12 @@ func (x *Launch) UnmarshalProtoJSON(s *json.UnmarshalState) {
 			x.OpenMode.UnmarshalProtoJSON(s)
 		case "umask":
 			s.AddField("umask")
-			x.Umask = s.ReadUint32()
+			if s.ReadNil() {
+				x.Umask = nil
+				return
+			}
+			t := s.ReadUint32()
+			x.Umask = &t
 		case "limits":
 			s.AddField("limits")
 			if s.ReadNil() {
@@ -4472,8 +4481,8 @@ func (m *Launch) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			dAtA[i] = 0x72
 		}
 	}
-	if m.Umask != 0 {
-		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(m.Umask))
+	if m.Umask != nil {
+		i = protobuf_go_lite.EncodeVarint(dAtA, i, uint64(*m.Umask))
 		i--
 		dAtA[i] = 0x68
 	}
@@ -5321,8 +5330,8 @@ func (m *Launch) SizeVT() (n int) {
 	if m.OpenMode != 0 {
 		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.OpenMode))
 	}
-	if m.Umask != 0 {
-		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(m.Umask))
+	if m.Umask != nil {
+		n += 1 + protobuf_go_lite.SizeOfVarint(uint64(*m.Umask))
 	}
 	if len(m.Limits) > 0 {
 		for _, e := range m.Limits {
@@ -6761,11 +6770,12 @@ func (m *Launch) UnmarshalVT(dAtA []byte) error {
 			if wireType != 0 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Umask", wireType)
 			}
-			m.Umask = 0
-			m.Umask, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
+			var v uint32
+			v, iNdEx, err = protobuf_go_lite.DecodeVarintUint32(dAtA, iNdEx)
 			if err != nil {
 				return err
 			}
+			m.Umask = &v
 		case 14:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Limits", wireType)

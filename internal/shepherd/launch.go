@@ -66,7 +66,7 @@ func (s *shepherd) start(r *run) {
 	files := streams{-1, -1, -1}
 	defer files.close()
 	defer leaveFolder()
-	unix.Umask(int(r.Job.Spec.Launch.Umask))
+	unix.Umask(int(r.Job.Spec.Launch.GetUmask()))
 	defer unix.Umask(ownUmask)
 
 	environment, program, tempDir := s.environment, interpreter(s.script.text), s.ledger.TempDir

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -52,6 +54,9 @@ func TestJSONSubmissionRunsAsTheCallerWhateverItClaims(t *testing.T) {
 		t.Fatalf("the reply is %s", reply)
 	}
 	c.quad("wait", "1")
+	log, err := os.Stat(filepath.Join(c.work, "log"))
+	c.must(err)
+	c.want(log.Mode().String(), "-rw-r--r--")
 	if got := c.quad("sacct", "-nPX", "-j", "1", "-o", "uid,user") + c.read("log"); strings.Contains(got, "4242") || strings.Contains(got, "other") {
 		t.Errorf("the job's identity came from the message: %s", got)
 	}

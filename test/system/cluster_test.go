@@ -127,7 +127,7 @@ func (c *cluster) client() *client.Client {
 func (c *cluster) submission(command string) *api.SubmitRequest {
 	return &api.SubmitRequest{
 		Script: []byte("#!/bin/sh\n" + command + "\n"), Environment: []byte("PATH=/usr/bin:/bin\x00"),
-		Spec: &job.Spec{Name: "test", Launch: &job.Launch{WorkDir: c.work, Stdout: os.DevNull, Umask: 0o22}},
+		Spec: &job.Spec{Name: "test", Launch: &job.Launch{WorkDir: c.work, Stdout: os.DevNull}},
 	}
 }
 

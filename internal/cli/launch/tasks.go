@@ -18,7 +18,7 @@ import (
 func Tasks(p *cli.Process, captured *job.Launch, environment []byte, command []string) *stepio.Launch {
 	return &stepio.Launch{
 		Commands: []*stepio.Command{{Argv: command}}, Environment: environment, DefaultPath: p.Getenv("PATH"),
-		WorkDir: captured.WorkDir, Umask: captured.Umask, Limits: captured.Limits,
+		WorkDir: captured.WorkDir, Umask: captured.GetUmask(), Limits: captured.Limits,
 	}
 }
 

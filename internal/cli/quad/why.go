@@ -120,7 +120,7 @@ func (p *prose) introduce(e *api.Explanation) {
 	}
 	p.paragraph("", faint, strings.Join(facts, " · "))
 	if a := e.Array; a != nil {
-		p.paragraph("", faint, fmt.Sprintf("Of its array's %s: %d waiting, %d running, %d completed, %d ended otherwise.",
+		p.paragraph("", faint, fmt.Sprintf("Of %s: %d waiting, %d running, %d completed, %d ended otherwise.",
 			count(a.Total, "task"), a.Total-a.Running-a.Ended, a.Running, a.Ended-a.Failed, a.Failed))
 	}
 }

@@ -32,7 +32,8 @@ func Capture(p *cli.Process, launch *job.Launch, limits Limits) (err error) {
 	}
 	launch.SubmitHost = unix.ByteSliceToString(system.Nodename[:])
 
-	if launch.Umask, err = umask(p); err != nil {
+	launch.Umask = new(uint32)
+	if *launch.Umask, err = umask(p); err != nil {
 		return err
 	}
 	launch.Limits, err = limits.read()

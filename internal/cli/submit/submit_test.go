@@ -21,7 +21,7 @@ func TestCaptureSeesTheShellsSettings(t *testing.T) {
 		if err := Capture(&cli.Process{}, launch, 1<<unix.RLIMIT_NOFILE); err != nil {
 			t.Fatal(err)
 		}
-		fmt.Printf("%o %d %d %s\n", launch.Umask, len(launch.Limits), launch.Limits[0].Soft, launch.WorkDir)
+		fmt.Printf("%o %d %d %s\n", launch.GetUmask(), len(launch.Limits), launch.Limits[0].Soft, launch.WorkDir)
 		return
 	}
 	dir, err := filepath.EvalSymlinks(t.TempDir())
