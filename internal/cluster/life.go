@@ -139,6 +139,10 @@ func (c *Cluster) finish(j *job.Job) {
 	delete(c.samples, j.Id)
 	c.note(Event{Kind: JobEnded, Job: j})
 	c.outbox.History = append(c.outbox.History, j)
+	if j.Allocation != nil && j.EndedAt < c.now {
+		c.scheduler().ReleaseAsOf(j.Id, j.EndedAt)
+		c.usageIsDue = c.usageIsDue || j.EndedAt < c.usageStoredAt // what is stored has too much
+	}
 	if j.Superseded {
 		c.settle(c.nextAttempt(j, cmp.Or(j.Stop.Hold, j.Hold)))
 	} else if c.jobs[j.Id] != nil { // tasks just detached were never put

@@ -171,6 +171,21 @@ func TestUsageSurvivesRestartsAndCountsOnce(t *testing.T) {
 	wantBilled(t, c, "user1", 2*3850+3*100)
 }
 
+func TestJobThatEndsOutOfTouchIsChargedOnlyForItsRun(t *testing.T) {
+	c := simtest.New(t, "n1 cpus=8", noDecay)
+	c.AddWorkspace("lab", nil, "user1")
+	id := c.Submit("user1", "-c2")
+	c.Advance(100 * time.Second)
+	c.Cut("n1")
+	c.Exit(0, id)
+	c.Advance(time.Hour) // long enough for the usage to be stored meanwhile
+	c.Join("n1")
+	for range 2 {
+		wantBilled(t, c, "user1", 2*100)
+		c.Restart()
+	}
+}
+
 func TestUsageThatWasResetStaysSo(t *testing.T) {
 	c := simtest.New(t, "n1 cpus=8", noDecay)
 	c.AddWorkspace("dept", nil)

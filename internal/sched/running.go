@@ -39,7 +39,7 @@ func (s *Scheduler) Occupy(j *job.Job, now int64) {
 		r, from = &runner{}, min(max(j.StartedAt, s.chargedUntil), s.now)
 		s.running[j.Id] = r
 	} else {
-		s.vacate(r)
+		s.vacate(r, s.now)
 	}
 	r.job, r.stopping = j, r.stopping || j.State == job.State_COMPLETING
 	p := s.partitionNamed[j.Allocation.GetPartition()]
@@ -111,19 +111,23 @@ func (s *site) demandOf(shape *job.Shape, a *job.Allocation) *limit.Demand {
 }
 
 // Release frees what a job holds, if anything.
-func (s *Scheduler) Release(id job.ID) {
+func (s *Scheduler) Release(id job.ID) { s.ReleaseAsOf(id, s.now) }
+
+// ReleaseAsOf is Release for a job that ended at an earlier instant, as during an
+// outage. What it has been charged since then is refunded.
+func (s *Scheduler) ReleaseAsOf(id job.ID, endedAt int64) {
 	if r := s.running[id]; r != nil {
-		s.vacate(r)
+		s.vacate(r, min(endedAt, s.now))
 		delete(s.running, id)
 	}
 }
 
-func (s *Scheduler) vacate(r *runner) {
+func (s *Scheduler) vacate(r *runner, asOf int64) {
 	for _, h := range r.holdings {
 		h.pool.cancel(h.booking)
 	}
 	if r.charge.account != nil {
-		s.bill(&r.charge, -1, s.now)
+		s.bill(&r.charge, -1, asOf)
 	}
 }
 
