@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -127,7 +128,9 @@ func TestDaemonInheritsNothingOfTheCallers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if text := string(log); strings.Contains(text, "SLURM_JOB_ID") || !strings.Contains(text, "SigIgn:\t0000000000000000") {
+	// Signals 32 and 33 are the C library's, which ignores them in what it spawns.
+	noneIgnored := regexp.MustCompile(`SigIgn:\t0000000[01][08]0000000`)
+	if text := string(log); strings.Contains(text, "SLURM_JOB_ID") || !noneIgnored.MatchString(text) {
 		t.Errorf("the daemon started with\n%s", text)
 	}
 }

@@ -44,7 +44,9 @@ func build(t testing.TB, name string, needs []string, command ...string) string 
 	if exec.Command(needs[0], needs[1:]...).Run() != nil {
 		t.Skipf("%q fails", needs)
 	}
-	if output, err := exec.Command(command[0], slices.Insert(command[1:], 1, "-o", program)...).CombinedOutput(); err != nil {
+	compile := exec.Command(command[0], slices.Insert(command[1:], 1, "-o", program)...)
+	compile.Env = append(os.Environ(), "CGO_ENABLED=1")
+	if output, err := compile.CombinedOutput(); err != nil {
 		t.Fatalf("%q: %v\n%s", command, err, output)
 	}
 	return program

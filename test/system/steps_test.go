@@ -253,11 +253,12 @@ func TestShellIsAnSSHProxy(t *testing.T) {
 	if _, err := os.Stat("/run/sshd"); err != nil && os.Geteuid() == 0 {
 		t.Skip("root's sshd needs a folder in /run")
 	}
+	cache, err := os.UserCacheDir()
+	if err != nil || strings.HasPrefix(cache, os.TempDir()) {
+		t.Skip("sshd trusts no keys beneath a folder, such as /tmp, that others can write to")
+	}
 	c := start(t, twoNodes)
 	id := c.park("editor")
-	// sshd trusts no keys beneath a folder, such as /tmp, that others can write to.
-	cache, err := os.UserCacheDir()
-	c.must(err)
 	c.must(os.MkdirAll(cache, 0o700))
 	c.work, err = os.MkdirTemp(cache, "quad-ssh")
 	c.must(err)

@@ -26,6 +26,7 @@ type output struct {
 	broken bool
 	// labels is nil unless lines are labelled.
 	labels map[source]*stepio.Labeler
+	last   source
 	buffer []byte
 }
 
@@ -39,7 +40,10 @@ func (o *output) write(m *stepio.Output) {
 	defer o.mu.Unlock()
 	from, data := source{m.Rank, m.Stderr}, m.Data
 	if o.labels != nil {
-		if o.labels[from] == nil {
+		if before := o.labels[o.last]; before != nil && o.last != from {
+			o.put(o.last, before.End(nil)) // a label always begins a line
+		}
+		if o.last = from; o.labels[from] == nil {
 			o.labels[from] = stepio.NewLabeler(m.Rank, o.tasks)
 		}
 		o.buffer = o.labels[from].Append(o.buffer[:0], data)
