@@ -214,8 +214,9 @@ int main(void) {
 }`)
 	_, err = outputOf(build)
 	l.must(err)
-	// The machines share a kernel, so UCX would take a short cut past their network.
-	id := l.login.user("sbatch", "--parsable", "-N2", "--ntasks-per-node=2", "-t1", "-o", "log", "--wrap", "UCX_TLS=tcp,self quad srun ./sum")
+	// The ranks find each other across the network, and then talk through the kernel
+	// that the machines share. Over TCP, MPICH 4.0 at times spins for ever in MPI_Finalize.
+	id := l.login.user("sbatch", "--parsable", "-N2", "--ntasks-per-node=2", "-t1", "-o", "log", "--wrap", "quad srun ./sum")
 	if _, err := l.login.run(member, "wait", id); err != nil {
 		t.Error(err)
 	}
